@@ -1,0 +1,1 @@
+"""Robustness evaluation and Causal Prompting for language models, on Ray."""

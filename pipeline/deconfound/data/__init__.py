@@ -1,0 +1,1 @@
+"""Users' files and published benchmarks, read as examples."""

@@ -1,0 +1,29 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DeconfoundError(Exception):
+    """The run failed."""
+
+    exit_status = 1
+
+
+class InputError(DeconfoundError):
+    """The job or its data is wrong. The message names the file, the place and the cure."""
+
+    exit_status = 2
+
+
+class Incomplete(DeconfoundError):
+    """Work stopped for a passing reason. Running the same job again continues it."""
+
+    exit_status = 3
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, with its leading space, or nothing if no name is close."""
+    names = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), names, n=1)
+    return f' Did you mean "{names[close[0]]}"?' if close else ""

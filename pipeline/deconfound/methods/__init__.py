@@ -1,0 +1,1 @@
+"""Prompting methods: one async function each."""

@@ -1,0 +1,70 @@
+"""The `model`, `encoder` and `sampling` sections of the job file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from deconfound.section import Section
+
+Name = Annotated[str, Field(min_length=1)]
+
+
+class ModelSettings(Section):
+    name: Name
+    engine: Literal["auto", "vllm", "transformers", "openai"] = "auto"
+    revision: str | None = None
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    context: PositiveInt | None = None
+    engine_args: dict[str, Any] = Field(default_factory=dict)
+    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    api_key_env: Name = "OPENAI_API_KEY"
+    retries: NonNegativeInt = 8
+    timeout: PositiveFloat = 600
+    concurrency: PositiveInt | None = None
+    replicas: PositiveInt | tuple[PositiveInt, PositiveInt] = 1
+    gpus: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.base_url and self.engine not in ("auto", "openai"):
+            raise ValueError(f"base_url belongs to the openai engine, not {self.engine}. Remove one of them")
+        if self.pool_size[0] > self.pool_size[1]:
+            raise ValueError("replicas is [min, max], with the smaller number first")
+        return self
+
+    @property
+    def is_endpoint(self) -> bool:
+        return self.engine == "openai" or self.base_url is not None
+
+    @property
+    def pool_size(self) -> tuple[int, int]:
+        return (self.replicas, self.replicas) if isinstance(self.replicas, int) else self.replicas
+
+
+class AlignSettings(Section):
+    epochs: PositiveInt = 50
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    learning_rate: PositiveFloat = 1e-4
+    temperature: PositiveFloat = 0.3
+    workers: PositiveInt = 1
+
+
+class EncoderSettings(Section):
+    name: Name = "google-bert/bert-base-uncased"
+    revision: str | None = None
+    max_tokens: Annotated[int, Field(ge=8)] = 512
+    align: AlignSettings | Literal[False] = AlignSettings()
+
+    @field_validator("align", mode="before")
+    @classmethod
+    def _true_means_defaults(cls, value: object) -> object:
+        return {} if value is True else value
+
+
+class SamplingSettings(Section):
+    temperature: NonNegativeFloat = 0.7
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
+    max_tokens: PositiveInt = 256
+    chains: PositiveInt = 50
+    clusters: PositiveInt = 10
+    answers: PositiveInt = 5

@@ -1,0 +1,1 @@
+"""Adversarial variants of examples."""

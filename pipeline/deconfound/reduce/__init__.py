@@ -1,0 +1,1 @@
+"""Clustering, retrieval and voting: arrays in, arrays out."""

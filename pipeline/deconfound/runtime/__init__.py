@@ -1,0 +1,1 @@
+"""Running a job on Ray: stages, actor pools, resume and submission."""

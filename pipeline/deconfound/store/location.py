@@ -1,0 +1,105 @@
+"""A file or folder on any `pyarrow.fs` file system, with writes that are whole or not at all."""
+
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+import pyarrow.parquet as pq
+
+from deconfound.errors import InputError
+
+
+def is_uri(text: str) -> bool:
+    return "://" in text
+
+
+@dataclass(frozen=True)
+class Location:
+    fs: pafs.FileSystem
+    path: str
+    scheme: str = ""
+
+    @classmethod
+    def of(cls, where: str | os.PathLike[str]) -> Self:
+        text = os.fspath(where)
+        if not is_uri(text):
+            return cls(pafs.LocalFileSystem(), Path(text).expanduser().resolve().as_posix())
+        scheme = text.partition("://")[0]
+        try:
+            fs, path = pafs.FileSystem.from_uri(text)
+        except (pa.ArrowException, OSError, ValueError, ImportError) as error:
+            cause = str(error).replace(text, f"{scheme}://...")  # a URI may hold credentials
+            raise InputError(f"Cannot open the {scheme}:// location: {cause}") from error
+        return cls(fs, path.rstrip("/"), "" if isinstance(fs, pafs.LocalFileSystem) else f"{scheme}://")
+
+    def __str__(self) -> str:
+        return self.scheme + self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.fs, f"{self.path.rstrip('/')}/{name}", self.scheme)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheme
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        """The folder above; a bucket is its own parent."""
+        head, slash, _ = self.path.rpartition("/")
+        return type(self)(self.fs, (head or "/") if slash else self.path, self.scheme)
+
+    def exists(self) -> bool:
+        return bool(self.fs.get_file_info(self.path).type != pafs.FileType.NotFound)
+
+    def children(self) -> list[Self]:
+        """What a folder holds, by name and without hidden files. A missing folder holds nothing."""
+        entries = self.fs.get_file_info(pafs.FileSelector(self.path, allow_not_found=True))
+        return [self / name for name in sorted(e.base_name for e in entries) if not name.startswith(".")]
+
+    def read(self) -> bytes:
+        with self.fs.open_input_stream(self.path, compression=None) as stream:
+            return bytes(stream.read())
+
+    def write(self, content: bytes | pa.Buffer) -> None:
+        """Replace the file: a hidden file and a rename locally, one upload on an object store."""
+        if not self.is_local:
+            with self.fs.open_output_stream(self.path, compression=None) as stream:
+                stream.write(content)
+            return
+        target = Path(self.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        hidden = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
+        try:
+            with hidden.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            hidden.replace(target)
+        finally:
+            hidden.unlink(missing_ok=True)
+
+    def read_table(self, columns: list[str] | None = None) -> pa.Table:
+        with self.fs.open_input_file(self.path) as file:
+            return pq.ParquetFile(file).read(columns, use_threads=False)
+
+    def write_table(self, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        self.write(sink.getvalue())
+
+    def delete(self) -> None:
+        """Remove the file, or the folder with all that it holds. What is already gone is no error."""
+        with suppress(FileNotFoundError):
+            if self.fs.get_file_info(self.path).type == pafs.FileType.Directory:
+                self.fs.delete_dir(self.path)
+            else:
+                self.fs.delete_file(self.path)

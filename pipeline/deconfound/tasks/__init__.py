@@ -1,0 +1,1 @@
+"""What is asked: examples, tasks, prompts, and reading and grading answers."""

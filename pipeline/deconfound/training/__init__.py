@@ -1,0 +1,1 @@
+"""Encoder alignment on Ray Train."""
