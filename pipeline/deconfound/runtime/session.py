@@ -1,0 +1,103 @@
+"""A connection to Ray: the caller's own, the cluster that RAY_ADDRESS names, or an embedded one."""
+
+import logging
+import os
+import secrets
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from deconfound.errors import DeconfoundError
+from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT, decoy_home, environment
+
+# Keeps the machine's other users out of an embedded Ray. Ray reads its token once per process.
+_TOKEN = secrets.token_hex(32)
+_WORKERS = {
+    "RAY_worker_niceness": "0",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+@contextmanager
+def ray_session(log_file: Path) -> Iterator[None]:
+    """Connect for the length of the block, with Ray's messages in `log_file`."""
+    with ExitStack() as stack:
+        connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        address = os.environ.get("RAY_ADDRESS", "local")
+        embedded = not connected and address == "local"
+        if embedded:
+            token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
+            auth = {} if "RAY_AUTH_MODE" in os.environ else token
+            stack.enter_context(environment(LOOPBACK_ENVIRONMENT | _WORKERS | auth))
+        stack.enter_context(_logging_to(log_file))
+        if embedded:
+            stack.enter_context(_embedded())
+        elif not connected:
+            stack.enter_context(_cluster(address))
+        yield
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    import ray
+    from ray._private import ray_constants
+
+    real_home = {"HOME": str(Path.home())}
+    # Ray reads this switch on import, which the caller may have done before us.
+    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    with decoy_home() as home:
+        try:
+            with environment(home):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    configure_logging=False,
+                    runtime_env={"env_vars": real_home},
+                )
+            yield
+        finally:
+            ray.shutdown()
+            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address=address, log_to_driver=False, configure_logging=False)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DeconfoundError(
+            f"Cannot join the cluster at RAY_ADDRESS={address}: {cause} Unset it to run on this machine."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[None]:
+    import ray.data
+    import ray.train  # noqa: F401  (importing these installs the handlers that are replaced below)
+
+    handler = logging.FileHandler(file)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.train")]
+    before = [logger.handlers for logger in loggers]
+    for logger in loggers:
+        logger.handlers = [handler]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray(\.|$)")
+            yield
+    finally:
+        for logger, handlers in zip(loggers, before, strict=True):
+            logger.handlers = handlers
+        handler.close()
