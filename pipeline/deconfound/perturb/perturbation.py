@@ -1,0 +1,76 @@
+"""What a perturbation is given, and what it gives back."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Literal, Protocol
+
+from deconfound.perturb.shapes import Shape
+from deconfound.tasks.example import Example
+from deconfound.tasks.prompts import Prompt
+from deconfound.tasks.task import Task
+
+Reason = Literal[
+    "no label",
+    "label does not apply",
+    "nothing to change",
+    "no sound edit",
+    "no usable rewrite",
+    "rewrite failed its check",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    reason: Reason
+
+
+class Writer(Protocol):
+    async def __call__(self, prompt: Prompt, *, seed: int, greedy: bool = False) -> str | None:
+        """One LLM reply without thinking, or None if it was cut off."""
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """An example, with all that a rule may look at."""
+
+    example: Example
+    task: Task
+    siblings: Sequence[Example]
+    random: Random
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """How a variant differs from its original."""
+
+    fields: Mapping[str, str]
+    """Only those that change."""
+    label: str | None = None
+    """None keeps the original's."""
+    aliases: tuple[str, ...] = ()
+    """Those of the new label."""
+    variant: str | None = None
+    """None takes the perturbation's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Makes one variant, without a model."""
+
+    apply: Callable[[Original], Edit | Skipped]
+    shape: Shape | None = None
+    """None fits any task."""
+    needs_llm: Literal[False] = False
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """Has an LLM write the variants, which are therefore model-labelled."""
+
+    apply: Callable[[Original, Writer], Awaitable[Sequence[Edit] | Skipped]]
+    shape: Shape | None = None
+    needs_llm: Literal[True] = True
+
+
+Perturbation = Rule | Rewrite

@@ -1,0 +1,76 @@
+"""The table of perturbations, and the one way to apply them."""
+
+from collections.abc import Iterable, Sequence
+from random import Random
+
+from deconfound.errors import did_you_mean
+from deconfound.hashing import derive_seed, digest
+from deconfound.perturb import choice
+from deconfound.perturb.perturbation import Edit, Original, Perturbation, Rule, Skipped, Writer
+from deconfound.perturb.shapes import CHOICE
+from deconfound.tasks.example import Example
+from deconfound.tasks.task import Task
+
+PERTURBATIONS: dict[str, Perturbation] = {
+    "shuffle-options": Rule(choice.shuffle_options, CHOICE),
+}
+
+
+def check_perturbations(names: Iterable[str], task: Task) -> None:
+    """Raise ValueError for the first name that is unknown, or that does not fit the task."""
+    fitting = [name for name, known in PERTURBATIONS.items() if known.shape is None or known.shape.fits(task)]
+    cure = f"This task can use: {', '.join(fitting)}."
+    for name in names:
+        if name not in PERTURBATIONS:
+            raise ValueError(f'"{name}" is not a perturbation.{did_you_mean(name, PERTURBATIONS)} {cure}')
+        if (shape := PERTURBATIONS[name].shape) and name not in fitting:
+            answers = (
+                f"the labels {', '.join(task.labels)}" if task.answer == "label" else f"{task.answer} answers"
+            )
+            raise ValueError(
+                f'"{name}" needs a task with {shape.description}, '
+                f"but this one has the fields {', '.join(task.fields)} and {answers}. {cure}"
+            )
+
+
+async def perturb(
+    name: str,
+    example: Example,
+    *,
+    task: Task,
+    siblings: Sequence[Example],
+    seed: int,
+    write: Writer | None,
+) -> list[Example] | Skipped:
+    """The variants of an original. `siblings` are the other originals of its group, in any order."""
+    perturbation = PERTURBATIONS[name]
+    original = Original(example, task, siblings, Random(derive_seed(seed, example.id, name)))
+    made: Edit | Sequence[Edit] | Skipped
+    if not perturbation.needs_llm:
+        made = perturbation.apply(original)
+    elif write is None:
+        raise ValueError(f'"{name}" has an LLM write its variants, and none was given.')
+    else:
+        made = await perturbation.apply(original, write)
+    if isinstance(made, Skipped):
+        return made
+    edits = [made] if isinstance(made, Edit) else made
+    variants = [_variant(example, edit, edit.variant or name, perturbation.needs_llm) for edit in edits]
+    return [variant for variant in variants if variant.fields != example.fields] or Skipped(
+        "nothing to change"
+    )
+
+
+def _variant(example: Example, edit: Edit, variant: str, rewritten: bool) -> Example:
+    """The id ends in a digest of the content, so that it can't be that of a published variant."""
+    fields = {**example.fields, **edit.fields}
+    return Example(
+        id=f"{example.id}~{variant}~{digest(fields)[:8]}",
+        fields=fields,
+        label=example.label if edit.label is None else edit.label,
+        aliases=example.aliases if edit.label is None else edit.aliases,
+        source_id=example.id,
+        group=example.group,
+        variant=variant,
+        model_labelled=rewritten or example.model_labelled,
+    )
