@@ -1,0 +1,34 @@
+"""From sampled answers to one answer. Votes go to answers, never to grades."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from deconfound.hashing import digest
+
+
+def distribution(answers: Sequence[str | None]) -> dict[str, float]:
+    """Each answer's share of all samples. The share of the unreadable ones (None) goes to nobody."""
+    counts = Counter(answer for answer in answers if answer is not None)
+    return {answer: count / len(answers) for answer, count in counts.items()}
+
+
+def weighted_vote(distributions: Sequence[Mapping[str, float]], weights: Sequence[float]) -> dict[str, float]:
+    """The front-door sum: over clusters, P(cluster | prompt) times P(answer | do(cluster))."""
+    terms: defaultdict[str, list[float]] = defaultdict(list)
+    for shares, weight in zip(distributions, weights, strict=True):
+        for answer, share in shares.items():
+            terms[answer].append(weight * share)
+    return {answer: math.fsum(parts) for answer, parts in terms.items()}
+
+
+def winner(votes: Mapping[str, float], seed: int) -> str | None:
+    """The answer with the most weight, or None if none has any.
+
+    Ties break by a hash, since any fixed order favours a label. Give each example a seed of its own.
+    """
+    best = max(votes.values(), default=0.0)
+    if best <= 0:
+        return None
+    tied = (answer for answer, weight in votes.items() if math.isclose(weight, best, rel_tol=1e-9))
+    return min(tied, key=lambda answer: digest(seed, answer))
