@@ -1,0 +1,134 @@
+"""One driver per run folder.
+
+Object stores have no locks and hosts disagree about the time. So a driver keeps rewriting a hidden file of
+its own, and a newcomer that cannot look the process up watches whether that file still changes.
+"""
+
+import logging
+import os
+import random
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.fs as pafs
+from pydantic import BaseModel, ValidationError
+
+from deconfound.errors import DeconfoundError
+from deconfound.store.location import Location
+
+BEAT_SECONDS = 5.0
+SILENCE_SECONDS = 30.0
+_PREFIX = ".claim-"
+
+log = logging.getLogger(__name__)
+
+
+class _Driver(BaseModel):
+    host: str
+    pid: int
+    started: float
+    process_table: str
+    beat: int = 0
+
+
+@contextmanager
+def claim(folder: Location) -> Iterator[None]:
+    """Hold `folder` for the length of the block, or raise `DeconfoundError` if a live driver holds it."""
+    me = _Driver(
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        started=psutil.Process().create_time(),
+        process_table=_process_table(),
+    )
+    file = folder / f"{_PREFIX}{uuid.uuid4().hex}.json"
+    released = threading.Event()
+    heart = threading.Thread(target=_beat, args=(file, me, released), name="claim", daemon=True)
+    try:
+        _acquire(file, me)
+        heart.start()
+        yield
+    finally:
+        released.set()
+        if heart.is_alive():
+            heart.join(SILENCE_SECONDS)
+        with suppress(OSError):
+            file.delete()
+
+
+def _acquire(file: Location, me: _Driver) -> None:
+    """Write, then look: of two drivers that start together, at least one sees the other and steps back."""
+    while True:
+        for other in _claims(file.parent):
+            if driver := _live_driver(other):
+                raise DeconfoundError(
+                    f"{file.parent} is in use by a driver on {driver.host}, pid {driver.pid}. "
+                    "Wait for it, stop it, or choose another --out."
+                )
+            other.delete()
+        file.write(me.model_dump_json().encode())
+        if all(other.name == file.name for other in _claims(file.parent)):
+            return
+        file.delete()
+        time.sleep(random.SystemRandom().uniform(0.05, 0.5))
+
+
+def _claims(folder: Location) -> list[Location]:
+    entries = folder.fs.get_file_info(pafs.FileSelector(folder.path, allow_not_found=True))
+    return [folder / entry.base_name for entry in entries if entry.base_name.startswith(_PREFIX)]
+
+
+def _live_driver(file: Location) -> _Driver | None:
+    driver = _read(file)
+    if driver is None:
+        return None
+    if driver.process_table == _process_table():
+        try:
+            process = psutil.Process(driver.pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            if process.create_time() == driver.started:
+                time.sleep(0.2)  # a rival that started at the same moment may be stepping back
+                return _read(file)
+        except psutil.NoSuchProcess:
+            return None
+        except psutil.AccessDenied:
+            pass
+    log.warning(
+        "%s was claimed by pid %d on %s. Waiting up to %.0f s for a sign of life.",
+        *(file.parent, driver.pid, driver.host, SILENCE_SECONDS),
+    )
+    deadline = time.monotonic() + SILENCE_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(BEAT_SECONDS / 5)
+        if (now := _read(file)) != driver:
+            return now
+    return None
+
+
+def _read(file: Location) -> _Driver | None:
+    try:
+        return _Driver.model_validate_json(file.read())
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def _beat(file: Location, me: _Driver, released: threading.Event) -> None:
+    while not released.wait(BEAT_SECONDS):
+        me.beat += 1
+        with suppress(OSError):  # the run reports a full disk or an outage when its own writes meet it
+            file.write(me.model_dump_json().encode())
+
+
+def _process_table() -> str:
+    """Equal for two processes only if a pid means the same to both. Containers can share a host name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return f"{socket.gethostname()} {psutil.boot_time()}"

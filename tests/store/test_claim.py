@@ -1,0 +1,70 @@
+import os
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import pytest
+
+from deconfound.errors import DeconfoundError
+from deconfound.store import claim as claims
+from deconfound.store.claim import claim
+from deconfound.store.location import Location
+
+HOLDER = """
+import socket, sys
+from deconfound.store import claim as claims
+from deconfound.store.location import Location
+socket.gethostname = lambda: sys.argv[2]
+claims.BEAT_SECONDS = 0.05
+with claims.claim(Location.of(sys.argv[1])):
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("host", [socket.gethostname(), "another-host"], ids=["this host", "another host"])
+def test_a_driver_blocks_the_folder_until_it_is_killed(tmp_path, monkeypatch, host):
+    monkeypatch.setattr(claims, "BEAT_SECONDS", 0.1)
+    command = [sys.executable, "-c", HOLDER, tmp_path, host]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        with pytest.raises(DeconfoundError, match=f"{host}, pid {holder.pid}"), claim(Location.of(tmp_path)):
+            pass
+        holder.kill()
+    monkeypatch.setattr(claims, "SILENCE_SECONDS", 0.3)
+    with claim(Location.of(tmp_path)):
+        assert len(list(tmp_path.glob(".claim-*"))) == 1
+
+
+def test_a_claim_is_hidden_and_released_by_an_error(tmp_path):
+    folder = Location.of(tmp_path / "new")
+    with pytest.raises(KeyboardInterrupt), claim(folder):
+        assert folder.children() == []
+        raise KeyboardInterrupt
+    assert list((tmp_path / "new").iterdir()) == []
+
+
+def test_a_damaged_claim_blocks_nobody(tmp_path):
+    (tmp_path / ".claim-old.json").write_text('{"host": ')
+    with claim(Location.of(tmp_path)):
+        assert not (tmp_path / ".claim-old.json").exists()
+
+
+def test_of_drivers_that_start_together_one_gets_the_folder(tmp_path):
+    start, done = threading.Barrier(4), threading.Event()
+
+    def drive():
+        start.wait()
+        with claim(Location.of(tmp_path)):
+            done.wait()
+
+    with ThreadPoolExecutor(4) as pool:
+        drivers = as_completed([pool.submit(drive) for _ in range(4)], timeout=120)
+        try:
+            refusals = [str(next(drivers).exception()) for _ in range(3)]
+        finally:
+            done.set()
+        assert next(drivers).exception() is None
+    assert all(f"pid {os.getpid()}" in refusal for refusal in refusals)
