@@ -20,3 +20,94 @@ def chat(system: str, exchanges: Iterable[tuple[str, str]], question: str) -> Pr
     for asked, replied in exchanges:
         turns += [{"role": "user", "content": asked}, {"role": "assistant", "content": replied}]
     return (*turns, {"role": "user", "content": question})
+
+
+def question(task: Task, example: Example) -> str:
+    return "\n".join(_line(title(field), example.fields[field]) for field in task.fields)
+
+
+def for_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
+    """Answers only."""
+    system = f'{task.instruction} Reply only with "The answer is" and {_form(task)}.'
+    shown = [(question(task, d), _verdict(d)) for d in demonstrations]
+    return chat(system, shown, question(task, example))
+
+
+def for_reasoned_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
+    """A chain of thought, then the answer."""
+    system = f'{task.instruction} Reason step by step, then end with "The answer is" and {_form(task)}.'
+    shown = [(question(task, d), f"{d.reasoning} {_verdict(d)}") for d in demonstrations]
+    return chat(system, shown, question(task, example))
+
+
+def for_chain(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
+    """Causal Prompting's first stage: a chain of thought without its answer."""
+    system = f"{task.instruction} Reason step by step, but do not give the final answer."
+    shown = [(question(task, d), d.reasoning or "") for d in demonstrations]
+    return chat(system, shown, question(task, example))
+
+
+def for_answer_given(task: Task, demonstrations: Sequence[Example], example: Example, chain: str) -> Prompt:
+    """Causal Prompting's second stage: the answer, given a chain."""
+
+    def with_chain(asked: Example, reasoning: str | None) -> str:
+        return f"{question(task, asked)}\nReasoning: {reasoning}"
+
+    system = f'{task.instruction} Read the reasoning, then reply only with "The answer is" and {_form(task)}.'
+    shown = [(with_chain(d, d.reasoning), _verdict(d)) for d in demonstrations]
+    return chat(system, shown, with_chain(example, chain))
+
+
+def for_rationale(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
+    """A chain of thought for an answer that is given."""
+
+    def with_label(asked: Example) -> str:
+        return f"{question(task, asked)}\nCorrect answer: {asked.label}"
+
+    system = f"{task.instruction} The correct answer is given. Reason step by step towards it."
+    shown = [(with_label(d), f"{d.reasoning} {_verdict(d)}") for d in demonstrations]
+    return chat(system, shown, with_label(example))
+
+
+NEXT_PARAPHRASE = "\nRewrite:"
+_PARAPHRASES = (  # model-written
+    (
+        "The note says the train left at noon. That was before the storm began.",
+        "According to the note, the train departed at midday, so it was gone when the storm started.",
+    ),
+    (
+        'The visitor calls the garden "overgrown". She dislikes it.',
+        'By describing the garden as "overgrown", the visitor shows that she is unhappy with it.',
+    ),
+)
+
+
+def for_paraphrase(chain: str) -> Prompt:
+    system = "Rewrite the reasoning in different words. Keep its meaning and its conclusion."
+    return chat(system, [(f"Rewrite: {a}", b) for a, b in _PARAPHRASES], f"Rewrite: {chain}")
+
+
+def templates(task: Task) -> list[Prompt]:
+    """Each prompt on a blank example, so that a fingerprint changes whenever a prompt's wording does."""
+    blank = Example("", dict.fromkeys(task.fields, ""), "", "", "", reasoning="")
+    asked = (for_answer, for_reasoned_answer, for_chain, for_rationale)
+    given = for_answer_given(task, [blank], blank, "")
+    return [*(prompt(task, [blank], blank) for prompt in asked), given, for_paraphrase("")]
+
+
+def _line(name: str, text: str) -> str:
+    return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"
+
+
+def _verdict(example: Example) -> str:
+    return f"The answer is {example.label}."
+
+
+def _form(task: Task) -> str:
+    return {
+        "label": f"one of: {', '.join(task.labels)}",
+        "choice": "the letter of the right option",
+        "number": "a number",
+        "text": "a few words",
+        "math": "the result in LaTeX",
+    }[task.answer]

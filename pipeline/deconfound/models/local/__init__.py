@@ -1,0 +1,1 @@
+"""The `transformers` engine: continuous batching over shared prompts, on a CPU or with CUDA."""

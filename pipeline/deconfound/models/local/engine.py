@@ -1,0 +1,79 @@
+"""The async face of the `transformers` engine."""
+
+import asyncio
+import logging
+from collections import deque
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from transformers import AutoTokenizer
+
+from deconfound.models.engine import Completion, EngineDead, Request, Response
+from deconfound.models.local.attention import Unfit
+from deconfound.models.local.batcher import Batcher, Scheduler
+from deconfound.models.local.model import PackedModel
+from deconfound.models.local.stock import StockScheduler
+from deconfound.models.local.tree import Vocabulary
+from deconfound.models.local.weights import load_model, pack_weights
+from deconfound.models.settings import ModelSettings
+from deconfound.models.threads import compute
+
+logger = logging.getLogger(__name__)
+
+
+class TransformersEngine:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._scheduler = _scheduler(settings)
+        self._waiting: deque[Request] = deque()
+        self._futures: dict[int, asyncio.Future[tuple[Completion, ...]]] = {}
+        self._stepping: asyncio.Task[None] | None = None
+        self._death: str | None = None
+
+    async def sample(self, request: Request) -> Response:
+        if self._death:
+            raise EngineDead(self._death)
+        request = replace(request)  # a copy of our own, so that its identity can name it
+        future = self._futures[id(request)] = asyncio.get_running_loop().create_future()
+        self._waiting.append(request)
+        if self._stepping is None or self._stepping.done():
+            self._stepping = asyncio.create_task(self._step_until_idle())
+        return Response(await future, prompt_tokens=len(request.token_ids or ()))
+
+    async def close(self) -> None:
+        if self._stepping:
+            self._stepping.cancel()
+
+    async def _step_until_idle(self) -> None:
+        try:
+            while self._futures:
+                for request, completions in await compute(self._scheduler.step, self._waiting):
+                    future = self._futures.pop(id(request))
+                    if not future.cancelled():
+                        future.set_result(completions)
+        except Exception as error:  # out of memory, most often: the batch is in an unknown state
+            self._death = f"The transformers engine stopped: {error!r}"
+            for future in self._futures.values():
+                if not future.cancelled():
+                    future.set_exception(EngineDead(self._death))
+
+
+def _scheduler(settings: ModelSettings) -> Scheduler:
+    model = load_model(settings)
+    vocabulary = _vocabulary(AutoTokenizer.from_pretrained(settings.name, revision=settings.revision), model)
+    pack_weights(model)
+    try:
+        return Batcher(PackedModel(model, settings.context), vocabulary)
+    except Unfit as reason:
+        logger.warning(
+            "%s runs on stock attention, one request at a time, which is several times slower: %s.",
+            settings.name,
+            reason,
+        )
+        return StockScheduler(model, vocabulary)
+
+
+def _vocabulary(tokenizer: Any, model: Any) -> Vocabulary:
+    declared = model.generation_config.eos_token_id
+    ends = {*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id} - {None}
+    return Vocabulary(partial(tokenizer.decode, skip_special_tokens=True), frozenset(ends))

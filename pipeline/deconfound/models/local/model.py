@@ -1,0 +1,81 @@
+"""A causal language model that runs packed segments, and proves on loading that it does so rightly."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from deconfound.models.local import attention
+from deconfound.models.local.attention import Decode, Prefill, Segment, Unfit
+
+_PROBE = [5, 6, 7, 8]
+_LIMITED_ATTENTION = ("sliding_window", "attention_chunk_size")
+
+
+class PackedModel:
+    def __init__(self, model: Any, context: int | None = None) -> None:
+        """Takes over `model`; raises `Unfit`, and leaves it as it was, if its architecture doesn't suit."""
+        _require_full_attention(model.config.get_text_config(), context)
+        self._model = model
+        self.device: torch.device = model.device
+        stock = model.config._attn_implementation
+        try:
+            with torch.inference_mode():
+                expected = model(torch.tensor([_PROBE], device=self.device), use_cache=True)
+                keys = expected.past_key_values.layers[0].keys
+                self._layers, self._heads, self._size = (
+                    len(expected.past_key_values),
+                    keys.shape[1],
+                    keys.shape[3],
+                )
+                self._dtype: torch.dtype = keys.dtype
+                model.set_attn_implementation(attention.NAME)
+                self._check(expected.logits[0, -2:].float())
+        except (Unfit, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            model.set_attn_implementation(stock)
+            raise Unfit(str(error).partition("\n")[0]) from error
+
+    @property
+    def bytes_per_token(self) -> int:
+        return int(self._layers * 2 * self._heads * self._size * self._dtype.itemsize)
+
+    def memory(self, tokens: int, *branches: int) -> Tensor:
+        """Room for keys and values. On a CPU only the pages that get written cost anything."""
+        shape = (self._layers, 2, *branches, self._heads, tokens, self._size)
+        return torch.empty(shape, dtype=self._dtype, device=self.device)
+
+    def logits(self, segments: Sequence[Segment]) -> tuple[Tensor, ...]:
+        """For each segment, [its `predicts`, vocabulary]."""
+        ends = accumulate(len(segment.tokens) for segment in segments)
+        wanted = [i for s, end in zip(segments, ends, strict=True) for i in range(end - s.predicts, end)]
+        output = self._model(
+            input_ids=torch.tensor([[t for s in segments for t in s.tokens]], device=self.device),
+            position_ids=torch.tensor([[p for s in segments for p in s.positions]], device=self.device),
+            logits_to_keep=torch.tensor(wanted, device=self.device),
+            use_cache=False,
+            segments=segments,
+        )
+        return tuple(output.logits[0].float().split([segment.predicts for segment in segments]))
+
+    def _check(self, expected: Tensor) -> None:
+        """A layer that mixes tokens outside attention would leak between the packed segments."""
+        prompt = self.memory(len(_PROBE) - 1)
+        last = Decode(_PROBE[-1:], prompt, self.memory(1, 1))
+        first, _, second = self.logits([Prefill(_PROBE[:-1], prompt), Prefill([9], self.memory(1)), last])
+        tolerance = 1e-3 if self._dtype == torch.float32 else 0.1 * expected.abs().max().item()
+        if not torch.allclose(torch.cat([first, second]), expected, rtol=0, atol=tolerance):
+            raise Unfit("its logits differ from the stock ones")
+
+
+def _require_full_attention(config: Any, context: int | None) -> None:
+    """These differences show only on long prompts, where a short probe can't see them."""
+    longest = context or getattr(config, "max_position_embeddings", None) or float("inf")
+    if set(getattr(config, "layer_types", None) or ()) != {"full_attention"}:
+        for name in _LIMITED_ATTENTION:
+            if 0 < (getattr(config, name, None) or 0) < longest:
+                raise Unfit(f"it has a {name} of {getattr(config, name)} tokens")
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope" and longest > rope.get("original_max_position_embeddings", 0):
+        raise Unfit("its position encoding depends on the longest sequence of a batch")
