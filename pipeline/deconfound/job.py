@@ -1,0 +1,64 @@
+"""The job file as typed settings. Each component owns its own section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from deconfound.data.settings import DataSettings
+from deconfound.errors import did_you_mean
+from deconfound.methods.settings import DemonstrationSettings
+from deconfound.methods.table import METHODS
+from deconfound.models.settings import EncoderSettings, ModelSettings, SamplingSettings
+from deconfound.perturb import check_perturbations
+from deconfound.section import Section
+from deconfound.tasks.builtin import builtin_names, builtin_task
+from deconfound.tasks.task import Task
+
+
+class Job(Section):
+    """A job file's settings, with the same names and nesting."""
+
+    task: Task
+    data: DataSettings
+    perturb: tuple[str, ...] = ()
+    model: ModelSettings
+    encoder: EncoderSettings = EncoderSettings()
+    methods: tuple[str, ...] = ("icl", "cot", "cot-sc", "causal")
+    demonstrations: DemonstrationSettings = DemonstrationSettings()
+    sampling: SamplingSettings = SamplingSettings()
+    cache: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
+    seed: int = 0
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _built_in(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        _require_known(value, builtin_names(), "built-in tasks")
+        return builtin_task(value)
+
+    @field_validator("methods", "perturb", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("methods")
+    @classmethod
+    def _known_methods(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not names:
+            raise ValueError(f"name at least one of {', '.join(METHODS)}")
+        for name in names:
+            _require_known(name, list(METHODS), "methods")
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("perturb")
+    @classmethod
+    def _fitting_perturbations(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if "task" in info.data:
+            check_perturbations(names, info.data["task"])
+        return tuple(dict.fromkeys(names))
+
+
+def _require_known(name: str, known: list[str], kind: str) -> None:
+    if name not in known:
+        raise ValueError(f'"{name}" is not one of the {kind}: {", ".join(known)}.{did_you_mean(name, known)}')

@@ -1,0 +1,95 @@
+"""Everything that a method may use while it answers one example, and a tally of what it spent."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from deconfound.hashing import derive_seed
+from deconfound.methods.library import Library
+from deconfound.methods.prediction import Generation
+from deconfound.models.llm import LLM, Reply
+from deconfound.models.settings import SamplingSettings
+from deconfound.reduce.voting import distribution, weighted_vote, winner
+from deconfound.tasks.example import Example
+from deconfound.tasks.extraction import extract
+from deconfound.tasks.grading import canonical
+from deconfound.tasks.prompts import Prompt, question
+from deconfound.tasks.task import Task
+
+Embed = Callable[[tuple[str, ...]], Awaitable[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one actor holds for all its examples."""
+
+    task: Task
+    sampling: SamplingSettings
+    seed: int
+    llm: LLM
+    library: Library
+    encoders: Mapping[bool, Embed]
+    """Keyed by whether the encoder is the aligned one."""
+
+
+@dataclass
+class Context:
+    example: Example
+    resources: Resources
+    original: Example | None = None
+    """Where a variant came from: its text is as forbidden as the variant's own."""
+    replies: list[Reply] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.task, self.sampling = self.resources.task, self.resources.sampling
+        self._library = self.resources.library
+        self._hidden = self._library.kin(self.example, self.original or self.example)
+
+    def seed(self, stage: str, number: int = 0) -> int:
+        return derive_seed(self.resources.seed, self.example.id, stage, number)
+
+    async def sample(self, prompt: Prompt, stage: str, *, n: int = 1, number: int = 0) -> list[Generation]:
+        reply = await self.resources.llm.sample(
+            prompt, self.sampling, n=n, seed=self.seed(stage, number), stop=(self.task.next_question,)
+        )
+        self.replies.append(reply)
+        completions = reply.response.completions
+        answers = {c: extract(self.task, c.text, cut_off=c.cut_off) for c in set(completions)}
+        return [Generation(c.text, c.cut_off, answers[c]) for c in completions]
+
+    async def embed(self, texts: Sequence[str], *, aligned: bool) -> np.ndarray:
+        return await self.resources.encoders[aligned](tuple(texts))
+
+    async def nearest_demonstrations(self) -> list[Example]:
+        """By the untuned encoder, so that alignment never moves a baseline."""
+        if not self._library.searches:
+            return self.random_demonstrations(0)
+        vectors = await self.embed([question(self.task, self.example)], aligned=False)
+        return self._shuffled(await asyncio.to_thread(self._library.nearest, vectors[0], self._hidden))
+
+    async def nwgm_demonstrations(self, chain: np.ndarray, *, aligned: bool) -> list[Example]:
+        return self._shuffled(
+            await asyncio.to_thread(self._library.nwgm, chain, self._hidden, aligned=aligned)
+        )
+
+    def random_demonstrations(self, number: int) -> list[Example]:
+        return self._shuffled(self._library.random(self.seed("random", number), self._hidden))
+
+    def vote(
+        self, ballots: Sequence[Sequence[Generation]], weights: Sequence[float]
+    ) -> tuple[str | None, dict[str, float]]:
+        """The winner, and every answer's weight. Equal answers pool under their first spelling."""
+        first: dict[str, str] = {}
+        read = dict.fromkeys(g.answer for ballot in ballots for g in ballot if g.answer is not None)
+        pooled: dict[str | None, str] = {a: first.setdefault(canonical(self.task, a), a) for a in read}
+        votes = weighted_vote(
+            [distribution([pooled.get(g.answer) for g in ballot]) for ballot in ballots], weights
+        )
+        return winner(votes, self.seed("tie")), votes
+
+    def _shuffled(self, demonstrations: list[Example]) -> list[Example]:
+        """A fixed order of labels would be a bias of its own."""
+        return random.Random(self.seed("order")).sample(demonstrations, len(demonstrations))

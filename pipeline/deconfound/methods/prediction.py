@@ -1,0 +1,33 @@
+"""What a method returns: its answer, and how it got there."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    text: str
+    cut_off: bool
+    answer: str | None
+    """What could be read from the text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Intervention:
+    """Causal Prompting's second stage for one cluster of chains."""
+
+    centre: int
+    members: list[int]
+    """Like `centre`, positions in the prediction's `chains`."""
+    weight: float
+    demonstrations: list[str]
+    generations: list[Generation]
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    answer: str | None
+    votes: dict[str, float]
+    demonstrations: list[str]
+    generations: list[Generation]
+    chains: list[str] = field(default_factory=list)
+    clusters: list[Intervention] = field(default_factory=list)
