@@ -1,26 +1,138 @@
 """The `task` section of the job file."""
 
-from typing import Literal
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated, Literal, Self
 
+from pydantic import BeforeValidator, model_validator
+
+from deconfound.errors import did_you_mean
+from deconfound.hashing import digest
 from deconfound.section import Section
+from deconfound.tasks.example import Example
+from deconfound.tasks.numbers import parse_number
 
 AnswerKind = Literal["label", "choice", "number", "text", "math"]
 
+RESERVED_COLUMNS = ("label", "id", "variant", "source_id", "group", "reasoning", "aliases", "model_labelled")
+_DEFAULT_CHOICES = tuple("ABCDE")
+
+
+def _as_text(value: object) -> object:
+    """YAML reads `1`, `true` and `2024-05-01` as other types, though their author meant text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float | date):
+        return str(value)
+    return value.strip() if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+
 
 class Task(Section):
-    instruction: str
-    fields: tuple[str, ...]
+    instruction: Text
+    fields: tuple[Text, ...]
     answer: AnswerKind = "label"
-    labels: tuple[str, ...] = ()
-    examples: tuple[dict[str, str], ...] = ()
-    """Worked examples: the fields, `reasoning` and `label`."""
+    labels: tuple[Text, ...] = ()
+    examples: tuple[dict[Text, Text], ...] = ()
+    """Worked examples: the fields, `label` and optionally `reasoning`."""
 
     @property
     def next_question(self) -> str:
         """How a question starts: a model that writes this has begun to invent the next one."""
         return f"\n{title(self.fields[0])}:"
 
+    def worked_examples(self) -> list[Example]:
+        return [self._worked_example(values) for values in self.examples]
+
+    def _worked_example(self, values: dict[str, str]) -> Example:
+        fields = {name: values[name] for name in self.fields}
+        label = self._spelled(values["label"]) or values["label"]
+        key = digest(fields)[:16]
+        return Example(
+            key, fields, label, source_id=key, group=key, reasoning=values.get("reasoning") or None
+        )
+
+    def _spelled(self, label: str) -> str | None:
+        return next((known for known in self.labels if label_key(known) == label_key(label)), None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_choices(cls, values: object) -> object:
+        if isinstance(values, dict) and values.get("answer") == "choice" and not values.get("labels"):
+            return {**values, "labels": _DEFAULT_CHOICES}
+        return values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.instruction:
+            raise ValueError("instruction is empty. Say in a sentence what the model should decide.")
+        self._check_fields()
+        self._check_labels()
+        for number, values in enumerate(self.examples, start=1):
+            self._check_example(f"worked example {number}", values)
+        return self
+
+    def _check_fields(self) -> None:
+        if not self.fields or not all(self.fields):
+            raise ValueError(
+                "fields lacks a name. List the columns to show the model, as in [review, aspect]."
+            )
+        if repeated := _first_repeat(self.fields):
+            raise ValueError(f'fields names "{repeated}" twice. List each column once.')
+        for name in self.fields:
+            if label_key(name) in map(label_key, RESERVED_COLUMNS):
+                raise ValueError(
+                    f'fields names "{name}", a column with a meaning of its own that is never shown to the '
+                    "model. Leave it out, or give the field another name."
+                )
+
+    def _check_labels(self) -> None:
+        if self.answer not in ("label", "choice"):
+            if self.labels:
+                raise ValueError(f"labels has no use with answer: {self.answer}. Remove one of the two.")
+        elif len(self.labels) < 2 or not all(map(label_key, self.labels)):
+            raise ValueError(
+                "labels needs two or more names, none empty, as in [positive, negative]. "
+                "For open answers, set answer to number, text or math."
+            )
+        elif repeated := _first_repeat(self.labels):
+            raise ValueError(f'labels names "{repeated}" twice (letter case is ignored). List each once.')
+
+    def _check_example(self, place: str, values: dict[str, str]) -> None:
+        keys = (*self.fields, "label", "reasoning")
+        for key in values:
+            if key not in keys:
+                raise ValueError(
+                    f'{place} has "{key}", which is not one of {", ".join(keys)}.{did_you_mean(key, keys)}'
+                )
+        if missing := [key for key in (*self.fields, "label") if not values.get(key)]:
+            raise ValueError(f"{place} lacks {', '.join(missing)}. Give it every field and a label.")
+        label = values["label"]
+        if self.labels and self._spelled(label) is None:
+            raise ValueError(
+                f'{place}: label "{label}" is not one of {", ".join(self.labels)}.'
+                f"{did_you_mean(label, self.labels)}"
+            )
+        if self.answer == "number" and parse_number(label) is None:
+            raise ValueError(f'{place}: label "{label}" is not a number. Correct it, or set answer to text.')
+
 
 def title(field: str) -> str:
     """A field's name as prompts show it."""
     return field.replace("_", " ").capitalize()
+
+
+def label_key(name: str) -> str:
+    """What two spellings of one name share: `NOT_ENOUGH_INFO` is `not enough info`."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def _first_repeat(names: Iterable[str]) -> str | None:
+    seen: set[str] = set()
+    for name in names:
+        if label_key(name) in seen:
+            return name
+        seen.add(label_key(name))
+    return None
