@@ -1,0 +1,97 @@
+"""Align an encoder with an LLM's chains of thought, from a driver that never imports torch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deconfound.errors import DeconfoundError
+from deconfound.models.settings import EncoderSettings
+from deconfound.store.location import Location
+from deconfound.training.plan import Plan, explain
+from deconfound.training.stored import FORMAT_VERSION, epoch_losses, is_aligned, local_copy, scratch
+
+if TYPE_CHECKING:
+    from ray.util.queue import Queue
+
+__all__ = ["FORMAT_VERSION", "align", "epoch_losses", "is_aligned", "local_copy"]
+
+_POLL_SECONDS = 0.5
+_STOP_SECONDS = 15
+
+
+def align(
+    pairs: Sequence[tuple[str, str]],
+    settings: EncoderSettings,
+    *,
+    seed: int,
+    out: Location,
+    use_gpu: bool,
+    on_epoch: Callable[[int, float], None],
+) -> None:
+    """Tune the encoder on (chain, paraphrase) pairs and commit it to `out`, unless it is already there.
+
+    `on_epoch(epoch, loss)` is called on this thread, once for each epoch from 1 and in order, including
+    those that a checkpoint or another run had finished. Ray must be connected.
+    """
+    recipe = settings.align
+    if recipe is False or len(pairs) < 2:
+        raise ValueError("Alignment needs encoder.align, and two pairs so that each has a negative")
+    if Path(settings.name).is_dir():  # Train's workers have a working directory of their own
+        settings = settings.model_copy(update={"name": str(Path(settings.name).resolve())})
+    told = 0
+
+    def tell(losses: list[float]) -> None:
+        nonlocal told
+        for loss in losses[told:]:
+            told += 1
+            on_epoch(told, loss)
+
+    if not is_aligned(out):
+        failure = _supervise(Plan(list(pairs), settings, recipe, seed, out, use_gpu), tell)
+        if failure and not is_aligned(out):
+            raise failure
+    with suppress(OSError):  # another run may be removing it too
+        scratch(out).delete()
+    tell(epoch_losses(out))
+
+
+def _supervise(plan: Plan, tell: Callable[[list[float]], None]) -> DeconfoundError | None:
+    """Follow the training until this run or another has committed the encoder."""
+    import ray
+    from ray.util.queue import Queue
+
+    news = Queue(actor_options={"num_cpus": 0})
+    # Train imports torch, prints, and takes over Ctrl-C wherever it is called, so a task calls it.
+    job = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_fit).remote(plan, news)
+    try:
+        while not is_aligned(plan.out):
+            ended, _ = ray.wait([job], timeout=_POLL_SECONDS)
+            for item in news.get_nowait_batch(news.size()):
+                if isinstance(item, DeconfoundError):
+                    return item
+                tell(item)
+            if ended:
+                failure: DeconfoundError | None = ray.get(job)
+                return failure
+    except ray.exceptions.RayError as error:
+        return explain(getattr(error, "cause", error), plan.out)
+    finally:
+        _stop(job)
+        news.shutdown(force=True)
+    return None
+
+
+def _fit(plan: Plan, news: "Queue") -> DeconfoundError | None:
+    from deconfound.training.worker import fit
+
+    return fit(plan, news)
+
+
+def _stop(job: Any) -> None:
+    """Interrupted gently, Train gives back the CPUs and GPUs that it reserved."""
+    import ray
+
+    ray.cancel(job, recursive=False)
+    if not ray.wait([job], timeout=_STOP_SECONDS)[0]:
+        ray.cancel(job, force=True, recursive=False)

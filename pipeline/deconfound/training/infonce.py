@@ -1,0 +1,92 @@
+"""The two-positive InfoNCE loss, and its gradient for a batch that is larger than memory."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from deconfound.hashing import derive_seed
+from deconfound.models.encoder import Encoder, Tokens
+
+
+def infonce(anchors: Tensor, positives: Sequence[Tensor], temperature: float) -> Tensor:
+    """The mean over anchors of the sum over positives of -log(g(d,p) / (g(d,p) + sum of g(d,n))).
+
+    The negatives n are the other anchors. No positive is in another's denominator.
+    """
+    itself = torch.eye(len(anchors), dtype=torch.bool, device=anchors.device)
+    negatives = (anchors @ anchors.T / temperature).masked_fill(itself, -torch.inf).logsumexp(dim=1)
+    scores = torch.stack([(anchors * positive).sum(dim=1) / temperature for positive in positives])
+    return (torch.logaddexp(scores, negatives) - scores).sum(dim=0).mean()
+
+
+def backpropagate(
+    encoder: Encoder,
+    batch: Sequence[tuple[Tokens, Tokens]],
+    *,
+    temperature: float,
+    seed: int,
+    hold_bytes: int,
+) -> float:
+    """Set the encoder's gradients for a global batch of (chain, paraphrase), and return its loss.
+
+    Every worker is given the whole batch, cuts it into the same chunks, and embeds its share of them.
+    A chunk's dropout is seeded by its number, so neither who embeds it nor how often changes the result.
+
+    Activations are kept up to `hold_bytes`. The other chunks use gradient caching: they are embedded without
+    a graph, and again, one at a time, once the loss's gradient for their vectors is known.
+    """
+    rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    chains, paraphrases = zip(*batch, strict=True)
+    sequences = [*chains, *chains, *paraphrases]
+    chunks = encoder.batches(sequences)
+    mine = range(rank, len(chunks), workers)
+
+    def embed(number: int) -> Tensor:
+        torch.manual_seed(derive_seed(seed, number))
+        return encoder.forward([sequences[i] for i in chunks[number]])
+
+    encoder.model.train()
+    vectors = torch.zeros(len(sequences), encoder.dimension, device=encoder.device)
+    held: dict[int, Tensor] = {}
+    for number in mine:
+        size = activation_bytes(encoder, len(chunks[number]), len(sequences[chunks[number][0]]))
+        with torch.set_grad_enabled(size <= hold_bytes):
+            embedded = embed(number)
+        if embedded.requires_grad:
+            held[number] = embedded
+            hold_bytes -= size
+        vectors[chunks[number]] = embedded.detach()
+    if workers > 1:
+        dist.all_reduce(vectors)  # each row is zero on all workers but one, so the sum gathers them
+
+    anchors, *positives = vectors.requires_grad_().chunk(3)
+    loss = infonce(anchors, positives, temperature)
+    (cached,) = torch.autograd.grad(loss, vectors)
+
+    gradients = _zeroed_gradients(encoder.model)
+    for number in mine:
+        embedded = held.pop(number) if number in held else embed(number)
+        embedded.backward(cached[chunks[number]])
+    if workers > 1:
+        for gradient in gradients:
+            dist.all_reduce(gradient)
+    return loss.item()
+
+
+def activation_bytes(encoder: Encoder, rows: int, width: int) -> int:
+    """About what autograd keeps of one chunk, in 32-bit floats and with attention weights written out."""
+    config = encoder.model.config
+    inner = getattr(config, "intermediate_size", 4 * config.hidden_size)
+    per_token = 10 * config.hidden_size + 2 * inner + 3 * config.num_attention_heads * width
+    return int(4 * per_token * config.num_hidden_layers * rows * width)
+
+
+def _zeroed_gradients(model: torch.nn.Module) -> list[Tensor]:
+    """Zeros and not None, since a worker that gets no chunk must still join the sum."""
+    gradients = []
+    for parameter in model.parameters():
+        parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.zero_()
+        gradients.append(parameter.grad)
+    return gradients

@@ -1,0 +1,93 @@
+"""An aligned encoder in the cache. Imports neither torch nor Ray.
+
+Object stores cannot rename a folder. So each run uploads under a name of its own, and the encoder exists from
+the moment that one small record, `aligned.json`, points there.
+"""
+
+import json
+import os
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from deconfound.errors import DeconfoundError
+from deconfound.store.location import Location
+
+FORMAT_VERSION = 1
+_RECORD = "aligned.json"
+
+
+def is_aligned(out: Location) -> bool:
+    """Whether `out` holds a finished encoder, with every one of its files."""
+    return _record(out) is not None
+
+
+def epoch_losses(out: Location) -> list[float]:
+    return list(_required_record(out)["losses"])
+
+
+def local_copy(out: Location) -> Path:
+    """A folder that `Encoder` loads. From an object store, it is downloaded once per machine."""
+    record = _required_record(out)
+    source = out / record["folder"]
+    if out.is_local:
+        return Path(source.path)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "encoders")
+    target = cache / source.name
+    if not target.is_dir():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache, prefix=".") as staging:
+            download = Path(staging, source.name)
+            for name in record["files"]:
+                (Location.of(download) / name).write((source / name).read())
+            try:
+                download.rename(target)
+            except OSError:
+                if not target.is_dir():  # else another actor on this machine was faster
+                    raise
+    return target
+
+
+def scratch(out: Location) -> Location:
+    """The checkpoint and Ray Train's own files, which go once the encoder is finished."""
+    return out / "training"
+
+
+def commit(folder: Path, losses: list[float], out: Location) -> None:
+    """Publish the encoder in the local `folder`, unless another run has published first."""
+    upload = out / f"encoder-{uuid.uuid4().hex}"
+    files = {f.relative_to(folder).as_posix(): f.stat().st_size for f in folder.rglob("*") if f.is_file()}
+    try:
+        for name in files:
+            (upload / name).write((folder / name).read_bytes())
+    except OSError:
+        with suppress(OSError):
+            upload.delete()
+        raise
+    if is_aligned(out):
+        upload.delete()
+        return
+    record = {"format": FORMAT_VERSION, "folder": upload.name, "files": files, "losses": losses}
+    (out / _RECORD).write(json.dumps(record, indent=1).encode())
+
+
+def _record(out: Location) -> dict[str, Any] | None:
+    try:
+        record: dict[str, Any] = json.loads((out / _RECORD).read())
+    except (FileNotFoundError, ValueError):
+        return None
+    if record.get("format") != FORMAT_VERSION:
+        raise DeconfoundError(
+            f"{out} holds an encoder in format {record.get('format')}, and this version reads format "
+            f"{FORMAT_VERSION}. Upgrade deconfound, or delete that folder to align again."
+        )
+    found = out.fs.get_file_info([(out / record["folder"] / name).path for name in record["files"]])
+    return record if [entry.size for entry in found] == list(record["files"].values()) else None
+
+
+def _required_record(out: Location) -> dict[str, Any]:
+    if (record := _record(out)) is None:
+        raise DeconfoundError(f"{out} holds no finished encoder. Run the job again to align one.")
+    return record
