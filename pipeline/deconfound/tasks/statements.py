@@ -12,7 +12,8 @@ _MARKER = re.compile(
     | <answer>
     | \#\#\#\#(?=[ ]?[-\N{{MINUS SIGN}}$]{{0,2}}\d[\d,./]{{0,60}}[ ]?$)
     | (?<![^\W_])(?:
-        (?:answer(?:[ ]to[ ](?:the|this|your)[ ](?:question|problem))? | (?:correct|best|right)[ ](?:option|choice|label))
+        (?:answer(?:[ ]to[ ](?:the|this|your)[ ](?:question|problem))?
+          | (?:correct|best|right)[ ](?:option|choice|label))
         {_MARKUP}[ ](?:is|would[ ]be|should[ ]be|must[ ]be|will[ ]be)(?![\w,?']|\.(?!\d)){_MARKUP}[ ]?:?
       | (?P<heading>answer|label|verdict){_MARKUP}[ ]?[:=\N{{FULLWIDTH COLON}}]
       | final[ ]answer{_MARKUP}$

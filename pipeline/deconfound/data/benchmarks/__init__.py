@@ -1,0 +1,43 @@
+"""Published data sets, by name."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from deconfound.data.benchmarks.catalogue import BENCHMARKS, Benchmark, Split
+from deconfound.data.benchmarks.download import fetch
+from deconfound.data.formats.semeval import sentence_group
+from deconfound.data.record import Record
+from deconfound.errors import InputError, did_you_mean
+from deconfound.tasks.builtin import builtin_task
+
+__all__ = ["BENCHMARKS", "Benchmark", "benchmark_records"]
+
+
+def benchmark_records(name: str, split: Literal["test", "train"]) -> Iterable[Record]:
+    """A training split comes without the rows that share a group or their text with a test row."""
+    if name not in BENCHMARKS:
+        raise InputError(
+            f'benchmark "{name}" is not one of {", ".join(BENCHMARKS)}.{did_you_mean(name, BENCHMARKS)}'
+        )
+    benchmark = BENCHMARKS[name]
+    if split == "test":
+        return _read(benchmark, benchmark.test)
+    if benchmark.train is None:
+        raise InputError(
+            f'benchmark "{name}" has no training split. Remove data.train to use the task\'s worked '
+            "examples as demonstrations, or name other data there."
+        )
+    fields = builtin_task(benchmark.task).fields
+    scored = {mark for record in _read(benchmark, benchmark.test) for mark in _marks(record, fields)}
+    return [record for record in _read(benchmark, benchmark.train) if not _marks(record, fields) & scored]
+
+
+def _read(benchmark: Benchmark, split: Split) -> list[Record]:
+    return [
+        record for file, read in split.items() for record in read(fetch(file, benchmark.credit), file.path)
+    ]
+
+
+def _marks(record: Record, fields: tuple[str, ...]) -> set[object]:
+    text = " ".join(str(record.values[name]) for name in fields)
+    return {record.values.get("group"), sentence_group(text)} - {None}
