@@ -7,7 +7,8 @@ from deconfound.perturb.perturbation import Edit, Original, Skipped
 from deconfound.tasks.options import parse_options
 
 _NAMES_A_POSITION = re.compile(
-    r"(?i:\b(?:of the (?:above|below|preceding|previous|foregoing)|(?:all|none|both|neither) (?:of these|above)"
+    r"(?i:\b(?:of the (?:above|below|preceding|previous|foregoing)"
+    r"|(?:all|none|both|neither) (?:of these|above)"
     r"|(?:first|second|third|last|previous) (?:two |three )?(?:option|answer|choice)s?)\b)"
     r"|\b(?i:option|answer|choice)s? \(?[A-Z]\b"
 )

@@ -5,13 +5,24 @@ from random import Random
 
 from deconfound.errors import did_you_mean
 from deconfound.hashing import derive_seed, digest
-from deconfound.perturb import choice
-from deconfound.perturb.perturbation import Edit, Original, Perturbation, Rule, Skipped, Writer
-from deconfound.perturb.shapes import CHOICE
+from deconfound.perturb import additions, antonyms, choice, noise, numbers, sentiment, symmetric
+from deconfound.perturb.perturbation import Edit, Original, Perturbation, Rewrite, Rule, Skipped, Writer
+from deconfound.perturb.shapes import ASPECT_SENTIMENT, CHOICE, FACT_VERIFICATION, INFERENCE
 from deconfound.tasks.example import Example
 from deconfound.tasks.task import Task
 
 PERTURBATIONS: dict[str, Perturbation] = {
+    "reverse-target": Rule(sentiment.reverse_target, ASPECT_SENTIMENT),
+    "reverse-non-target": Rule(sentiment.reverse_non_target, ASPECT_SENTIMENT),
+    "add-diff": Rule(additions.add_diff, ASPECT_SENTIMENT),
+    "add-sent": Rule(additions.add_sent, INFERENCE),
+    "num-word": Rule(numbers.num_word, INFERENCE),
+    "swap-ant": Rule(antonyms.swap_ant, INFERENCE),
+    "symmetric": Rewrite(symmetric.symmetric, FACT_VERIFICATION),
+    "typos": Rule(noise.typos),
+    "letter-case": Rule(noise.letter_case),
+    "punctuation": Rule(noise.punctuation),
+    "distractor": Rule(additions.distractor),
     "shuffle-options": Rule(choice.shuffle_options, CHOICE),
 }
 

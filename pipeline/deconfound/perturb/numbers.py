@@ -1,0 +1,92 @@
+"""NumWord: an entailed pair whose two sentences come to state different numbers."""
+
+import re
+from random import Random
+
+from deconfound.perturb.assertion import entailed_pair, is_plain_assertion
+from deconfound.perturb.perturbation import Edit, Original, Skipped
+from deconfound.perturb.shapes import INFERENCE, spelled
+from deconfound.perturb.text import NEGATION, Change, apply_changes
+
+_UNITS = "two three four five six seven eight nine ten eleven twelve"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = {word: n for n, word in enumerate(_UNITS.split(), 2)} | {
+    word: 10 * n for n, word in enumerate(_TENS.split(), 2)
+}
+_NUMBER = re.compile(
+    rf"(?<![^\s$£€(])(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|[1-9]\d*(?:\.\d+)?|(?a:{'|'.join(_VALUES)}))"
+    r"(?=%?[.,;)]?(?:\s|$))",
+    re.IGNORECASE,
+)
+_BOUND_BEFORE = re.compile(
+    r"\b(?:than|least|most|over|under|up to|within|before|after|since|until|by|between|above|below|exceed\w*"
+    r"|last|past|next|first|top|end of|every|each"
+    rf"|as \w+ as|one|hundred|thousand|{'|'.join(_VALUES)}|\d+(?: to| and| or|,)?)\W+(?:the\W+)?$",
+    re.IGNORECASE,
+)
+_BOUND_AFTER = re.compile(
+    rf"\W*(?:or|to|and \d+|of|out|plus|thirds|o.clock|[ap]\.?m|{'|'.join(_VALUES)}|one|\d+)\b", re.IGNORECASE
+)
+_NAME_BEFORE = re.compile(
+    r"(?:(?<=\w )[A-Z]\w*\.?|(?i:section|chapter|page|table|figure|number|rule|title|part|channel)) $"
+)
+_YEARS = range(1000, 2100)
+
+
+def num_word(original: Original) -> Edit | Skipped:
+    """Change, in the hypothesis, an exact quantity or year that the premise states too."""
+    pair = entailed_pair(original)
+    if isinstance(pair, Skipped):
+        return pair
+    premise, hypothesis = pair
+    stated = list(_NUMBER.finditer(premise))
+    claimed = list(_NUMBER.finditer(hypothesis))
+    shared = [(p, h) for p in stated for h in claimed if _value(p[0]) == _value(h[0])]
+    if not shared:
+        return Skipped("nothing to change")
+    if not is_plain_assertion(hypothesis) or re.search(rf"\b{NEGATION}\b", hypothesis, re.IGNORECASE):
+        return Skipped("no sound edit")
+
+    taken = {_value(number[0]) for number in stated + claimed}
+    changes = [
+        Change(*h.span(), new)
+        for p, h in shared
+        if sum(other[0] is p or other[1] is h for other in shared) == 1 and _is_exact(p) and _is_exact(h)
+        if (new := _another(h, taken, original.random))
+    ]
+    if not changes:
+        return Skipped("no sound edit")
+    _, field = INFERENCE.fields(original.task)
+    text = apply_changes(hypothesis, [original.random.choice(changes)])
+    return Edit({field: text}, label=spelled("contradiction", original.task))
+
+
+def _value(number: str) -> float:
+    return _VALUES.get(number.casefold()) or float(number.replace(",", ""))
+
+
+def _is_exact(number: re.Match[str]) -> bool:
+    """False for a bound, a range, part of a longer number, a name or a time of day."""
+    before, after = number.string[: number.start()], number.string[number.end() :]
+    in_a_name = _NAME_BEFORE.search(before) or (number[0].istitle() and re.match(r" [A-Z]", after))
+    is_a_time = before.endswith("at ") and not re.match(r"%| [a-z]", after)
+    return not (_BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after) or in_a_name or is_a_time)
+
+
+def _another(number: re.Match[str], taken: set[float], random: Random) -> str | None:
+    """Counts grow, since whoever has five also has three, and by enough to leave "about five" behind."""
+    text, value = number[0], _value(number[0])
+    if text.isalpha():
+        options = [word for word, n in _VALUES.items() if 1.5 * value <= n <= 4 * value]
+    elif text.isdigit() and int(text) in _YEARS:
+        is_a_date = re.search(r"\b(?:in|of|the|year) $", number.string[: number.start()], re.IGNORECASE)
+        options = [str(int(text) + shift) for shift in (-30, -20, -12, 12) if is_a_date]
+    elif value == 1:
+        options = []
+    else:
+        is_share = re.match(r"\s*(?:%|per ?cent)", number.string[number.end() :])
+        factors = [n for n in (2, 3) if not is_share or n * value < 100] or [0.5]
+        style = f"{',' if ',' in text else ''}.{len(text.partition('.')[2])}f"
+        options = [format(factor * value, style) for factor in factors]
+    options = [option for option in options if _value(option) not in taken]
+    return random.choice(options) if options else None

@@ -1,0 +1,75 @@
+"""What a label-keeping perturbation must leave as it is."""
+
+import re
+
+from deconfound.perturb.perturbation import Original
+from deconfound.perturb.shapes import ASPECT_SENTIMENT, FACT_VERIFICATION, INFERENCE
+from deconfound.perturb.text import NEGATION, mentions
+from deconfound.tasks.options import parse_options
+
+_LONGEST_TERM = 4
+_NUMBER_WORD = (
+    r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven"
+    r"|eigh|nine)(?:ty|tieth)|hundred|thousand|[mb]illion|trillion|dozen|half|halve|quarter|first|second|third|fifth"
+    r"|eighth|ninth|twelfth|once|twice|thrice|single|double|triple|quadruple|percent)(?:th)?[sd]?"
+)
+_VERBATIM = re.compile(
+    "|".join(
+        [
+            r"\[asy\].*?\[/asy\]",
+            r"\\begin\{(?P<environment>[^}]*)\}.*?\\end\{(?P=environment)\}",
+            r"\$\$.*?\$\$",
+            r"(?<!\\)\$(?![\d.,]+\s+[a-z]{2})(?:\\.|[^$\\])+\$",  # "$5 each" opens no formula
+            r"\\\[.*?\\\]",
+            r"\\\(.*?\\\)",
+            r"\{[^{}]*\}",
+            r"```.*?```",
+            r"`[^`]+`",
+            r'"[^"]*"',
+            r"\u201c[^\u201d]*\u201d",
+            r"(?<!\w)'\w[^']*'(?!\w)",
+            r"(?<!\S)\S*[\d\\=^_/@<>|]\S*",
+            rf"\b(?:{NEGATION}|{_NUMBER_WORD})\b",
+        ]
+    ),
+    re.DOTALL | re.IGNORECASE,
+)
+
+
+def prose_fields(original: Original) -> dict[str, str]:
+    """The fields that may be edited: neither the options, nor a term that points into another field."""
+    terms = _terms(original)
+    return {
+        name: original.example.fields[name]
+        for name in original.task.fields
+        if name not in terms and not parse_options(original.example.fields[name])
+    }
+
+
+def editable(pattern: re.Pattern[str], original: Original) -> list[tuple[str, re.Match[str]]]:
+    """The pattern's matches, by field, outside formulas, code, quotations, numbers, negations and answers."""
+    example = original.example
+    phrases = [example.fields[name] for name in _terms(original)]
+    if original.task.answer not in ("label", "choice"):
+        phrases += [example.label or "", *example.aliases]
+    found = []
+    for name, text in prose_fields(original).items():
+        spans = [*_VERBATIM.finditer(text), *(span for phrase in phrases for span in mentions(phrase, text))]
+        fixed = {at for span in spans for at in range(*span.span())}
+        found += [(name, match) for match in pattern.finditer(text) if fixed.isdisjoint(range(*match.span()))]
+    return found
+
+
+def _terms(original: Original) -> list[str]:
+    """The fields that name a piece of another, as an aspect does."""
+    fields, task = original.example.fields, original.task
+    if INFERENCE.fits(task) or FACT_VERIFICATION.fits(task):
+        return []
+    if ASPECT_SENTIMENT.fits(task):
+        return [ASPECT_SENTIMENT.fields(task)[1]]
+    return [
+        name
+        for name, value in fields.items()
+        if len(value.split()) <= _LONGEST_TERM
+        and any(mentions(value, text) for other, text in fields.items() if other != name)
+    ]

@@ -1,0 +1,168 @@
+"""Symmetric pairs (after Schuster et al. 2019), in which neither text alone gives the label away."""
+
+from random import Random
+
+from deconfound.perturb.perturbation import Edit, Original, Skipped, Writer
+from deconfound.perturb.shapes import FACT_VERIFICATION, spelled
+from deconfound.tasks.example import Example
+from deconfound.tasks.extraction import extract
+from deconfound.tasks.prompts import Prompt, chat, for_answer
+from deconfound.tasks.task import Task
+
+ATTEMPTS = 3
+"""For the claim, and again for the evidence."""
+
+_OPPOSITE = {"supports": "refutes", "refutes": "supports"}
+
+# The examples below are model-written, about things that don't exist.
+_BRIDGE = "The Orla Bridge , opened in 1931 , is built of {} ."
+_SINGER = "Mina Toft is a {} singer and the author of two novels."
+_CLAIMS = {
+    "refutes": [
+        (
+            _BRIDGE.format("steel"),
+            "The Orla Bridge is a steel bridge .",
+            "The Orla Bridge is a wooden bridge .",
+        ),
+        (_SINGER.format("Danish"), "Mina Toft is from Denmark.", "Mina Toft is from Chile."),
+    ],
+    "supports": [
+        (
+            _BRIDGE.format("steel"),
+            "The Orla Bridge is a wooden bridge .",
+            "The Orla Bridge is a steel bridge .",
+        ),
+        (_SINGER.format("Danish"), "Mina Toft is from Chile.", "Mina Toft is from Denmark."),
+    ],
+}
+_EVIDENCE = [
+    (
+        _BRIDGE.format("steel"),
+        "The Orla Bridge is a wooden bridge .",
+        "The Orla Bridge is a steel bridge .",
+        _BRIDGE.format("wood"),
+    ),
+    (
+        _SINGER.format("Danish"),
+        "Mina Toft is from Chile.",
+        "Mina Toft is from Denmark.",
+        _SINGER.format("Chilean"),
+    ),
+]
+_CHECK = Task(
+    instruction="Decide whether the evidence supports the claim, refutes it, or leaves it undecided. "
+    "Go by the evidence alone, even where you know better.",
+    fields=("evidence", "claim"),
+    labels=("supports", "refutes", "undecided"),
+    examples=(
+        {
+            "evidence": "Lake Senn is 40 metres deep.",
+            "claim": "Lake Senn is 9 metres deep.",
+            "label": "refutes",
+        },
+        {"evidence": "Ivo Marr paints harbours.", "claim": "Ivo Marr has a sister.", "label": "undecided"},
+        {
+            "evidence": "Dunmere is a film from 1974.",
+            "claim": "Dunmere is from the 1970s.",
+            "label": "supports",
+        },
+    ),
+)
+"""With only two labels, a rewrite that misses the point would pass as refuted."""
+
+
+async def symmetric(original: Original, write: Writer) -> list[Edit] | Skipped:
+    """Write a contrary claim and evidence. All three new pairs must pass the check, or none is kept."""
+    example, task, random = original.example, original.task, original.random
+    if example.label is None:
+        return Skipped("no label")
+    if (kept := example.label.casefold()) not in _OPPOSITE:
+        return Skipped("label does not apply")
+    flipped = _OPPOSITE[kept]
+    evidence_field, claim_field = FACT_VERIFICATION.fields(task)
+    evidence, claim = example.fields[evidence_field], example.fields[claim_field]
+    rewriter = _Rewriter(write, random, known={_letters(evidence), _letters(claim)})
+
+    new_claim = await rewriter.claim(evidence, claim, flipped)
+    if isinstance(new_claim, Skipped):
+        return new_claim
+    supported, refuted = (new_claim, claim) if kept == "supports" else (claim, new_claim)
+    new_evidence = await rewriter.evidence(evidence, supported, refuted)
+    if isinstance(new_evidence, Skipped):
+        return new_evidence
+    return [
+        Edit({evidence_field: new_evidence}, spelled(flipped, task), variant="symmetric-evidence"),
+        Edit({claim_field: new_claim}, spelled(flipped, task), variant="symmetric-claim"),
+        Edit({evidence_field: new_evidence, claim_field: new_claim}, variant="symmetric-both"),
+    ]
+
+
+class _Rewriter:
+    def __init__(self, write: Writer, random: Random, known: set[str]) -> None:
+        self._write = write
+        self._random = random
+        self._known = known
+        """Texts that a rewrite must not repeat: the original's, and drafts already checked."""
+
+    async def claim(self, evidence: str, claim: str, relation: str) -> str | Skipped:
+        prompt = chat(
+            f"Change the claim as little as you can, so that the evidence {relation} it and it "
+            "contradicts the old claim. Prefer changing a fact to adding a negation. "
+            "Reply with the new claim only.",
+            [(f"Evidence: {shown}\nClaim: {old}", new) for shown, old, new in _CLAIMS[relation]],
+            f"Evidence: {evidence}\nClaim: {claim}",
+        )
+        outcome = Skipped("no usable rewrite")
+        for _ in range(ATTEMPTS):
+            if draft := await self._draft(prompt, "claim"):
+                if await self._relation(evidence, draft) == relation:
+                    return draft
+                outcome = Skipped("rewrite failed its check")
+        return outcome
+
+    async def evidence(self, evidence: str, supported: str, refuted: str) -> str | Skipped:
+        asked = "Evidence: {}\nMake true: {}\nMake false: {}"
+        prompt = chat(
+            "Change the evidence as little as you can, so that it makes one claim true and the other false. "
+            "It need not match the real world. Reply with the new evidence only.",
+            [(asked.format(*shown), new) for *shown, new in _EVIDENCE],
+            asked.format(evidence, supported, refuted),
+        )
+        outcome = Skipped("no usable rewrite")
+        for _ in range(ATTEMPTS):
+            if draft := await self._draft(prompt, "evidence"):
+                if (
+                    await self._relation(draft, supported) == "supports"
+                    and await self._relation(draft, refuted) == "refutes"
+                ):
+                    return draft
+                outcome = Skipped("rewrite failed its check")
+        return outcome
+
+    async def _draft(self, prompt: Prompt, part: str) -> str | None:
+        """A new text of one line. More lines are comments, which could tell the checker the answer."""
+        reply = await self._write(prompt, seed=self._random.getrandbits(31))
+        lines = [line.strip() for line in (reply or "").splitlines() if line.strip()]
+        if len(lines) == 2 and lines[0].endswith(":"):
+            del lines[0]
+        if len(lines) != 1:
+            return None
+        heading, colon, rest = lines[0].partition(":")
+        text = rest.strip(" *") if colon and _letters(heading) in (part, f"new{part}") else lines[0]
+        if text.count('"') == 2 and text[0] == text[-1] == '"':
+            text = text[1:-1]
+        if not _letters(text) or _letters(text) in self._known:
+            return None
+        self._known.add(_letters(text))
+        return text
+
+    async def _relation(self, evidence: str, claim: str) -> str | None:
+        """What a separate call makes of the pair, seeing neither the original nor the intended label."""
+        pair = Example("", {"evidence": evidence, "claim": claim}, None, "", "")
+        prompt = for_answer(_CHECK, _CHECK.worked_examples(), pair)
+        reply = await self._write(prompt, seed=self._random.getrandbits(31), greedy=True)
+        return None if reply is None else extract(_CHECK, reply)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,0 +1,41 @@
+# Model-written. True and dull: no people, numbers, negations or opinions, so that none bears on a label.
+- otters sleep while floating on their backs.
+- basalt forms when lava cools.
+- ferns reproduce by spores.
+- owls swallow small prey whole.
+- copper turns green in damp air.
+- bamboo is a kind of grass.
+- Saturn has rings of ice and rock.
+- penguins moult every year.
+- cork comes from the bark of an oak.
+- glaciers carve valleys as they move.
+- moths are drawn to lamps.
+- tadpoles breathe through gills.
+- amber is fossilised resin.
+- camels store fat in their humps.
+- lichens grow on bare stone.
+- a cello is tuned lower than a violin.
+- beavers build dams from branches.
+- pumice floats on water.
+- linen is woven from flax.
+- bats navigate by echoes.
+- snails carry spiral shells.
+- tulips grow from bulbs.
+- comets have tails of gas and dust.
+- crabs walk sideways.
+- stalactites hang from cave ceilings.
+- deer shed their antlers.
+- acorns ripen in autumn.
+- sand dunes shift with the wind.
+- the oboe is played with a reed.
+- flamingos wade in shallow lagoons.
+- spiders spin silk.
+- the moon causes the tides.
+- geckos can climb glass.
+- salmon swim upstream to spawn.
+- quartz is a mineral.
+- mangroves grow along tropical coasts.
+- hedgehogs hibernate in winter.
+- helium is lighter than air.
+- kelp is a seaweed.
+- woodpeckers nest in tree trunks.
