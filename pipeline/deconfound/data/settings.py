@@ -4,24 +4,20 @@ import os
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 
 from deconfound.section import Section
 
 Name = Annotated[str, Field(min_length=1)]
 
-_ORIGINS = ("path", "benchmark", "dataset")
-_BELONGS_TO = {
-    "format": ("path",),
-    "encoding": ("path",),
-    "sheet": ("path",),
-    "config": ("dataset",),
-    "split": ("dataset",),
-}
+ORIGINS = ("path", "benchmark", "dataset")
+BELONGS_TO = {"format": "path", "encoding": "path", "sheet": "path", "config": "dataset", "split": "dataset"}
 
 
 class Source(Section):
     """Where rows come from. A plain string is a `path`."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     path: Name | None = None
     """A file, folder, glob or URI."""
@@ -33,8 +29,8 @@ class Source(Section):
     format: Name | None = None
     encoding: Name | None = None
     sheet: Name | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
-    """The task's name for a column -> the data's."""
+    columns: dict[str, Name | tuple[Name, ...] | None] = Field(default_factory=dict)
+    """The task's name for a column -> the data's. Several make a list; None ignores a column of that name."""
     labels: dict[str, str | None] = Field(default_factory=dict)
     """The data's label -> the task's. Rows whose label maps to None are left out."""
 
@@ -43,25 +39,35 @@ class Source(Section):
     def _from_path(cls, value: object) -> object:
         return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f'"{name}" is not an encoding. Use a name such as cp1251 or shift_jis') from None
+        return name
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        given = [key for key in _ORIGINS if getattr(self, key)]
+        given = [key for key in ORIGINS if getattr(self, key)]
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
             raise ValueError(f"give one of path, benchmark or dataset{found}")
-        for key, origins in _BELONGS_TO.items():
-            if getattr(self, key) and given[0] not in origins:
-                raise ValueError(f"{key} goes with {origins[0]}, not with {given[0]}. Remove it")
+        for key, origin in BELONGS_TO.items():
+            if getattr(self, key) and given[0] != origin:
+                raise ValueError(f"{key} goes with {origin}, not with {given[0]}. Remove it")
         return self
-
-    def __str__(self) -> str:
-        return self.benchmark or self.dataset or str(self.path)
 
     def local_files(self) -> list[Path]:
         """The files on this machine that the source reads: what a cluster must be sent."""
-        from deconfound.data.files import local_files
+        from deconfound.data.files import files_below, find_files
 
-        return local_files(self)
+        if self.dataset:
+            return files_below(Path(self.dataset))
+        if self.path is None or ("://" in self.path and not self.path.startswith("file://")):
+            return []
+        return [Path(file.path) for file in find_files(self.path, any_extension=self.format is not None)]
 
 
 class DataSettings(Section):

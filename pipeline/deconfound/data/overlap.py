@@ -1,0 +1,62 @@
+"""Where training rows and test rows meet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deconfound.data.dataset import Dataset
+from deconfound.data.findings import Findings
+from deconfound.tasks.example import Example
+
+
+def align_groups(train: Sequence[Example], named: set[str], test: Dataset) -> list[Example]:
+    """Make a training example's group equal a test group exactly when the two are related.
+
+    They are related by equal text, or by a group that both sources name (`named` has the training source's).
+    Ids are often row numbers, so a group that is only an id means nothing in another file.
+    """
+    by_text: dict[int, list[Example]] = {}
+    texts = {_content(example) for example in train}
+    for example in test.examples:
+        if (content := _content(example)) in texts:
+            by_text.setdefault(content, []).append(example)
+    twins: dict[str, str] = {}
+    related: dict[str, str] = {}
+    for example in train:
+        if same := by_text.get(_content(example)):
+            twins[example.id] = next((twin for twin in same[:50] if twin.id == example.id), same[0]).group
+            related.setdefault(example.group, twins[example.id])
+    taken, both_name = {example.group for example in test.examples}, named & test.named_groups
+
+    def group_of(example: Example) -> str:
+        if example.id in twins:
+            return twins[example.id]
+        group = example.group
+        if group in both_name or group in related:
+            return group if group in both_name else related[group]
+        while group in taken:
+            group = f"train:{group}"
+        return group
+
+    return [e if (group := group_of(e)) == e.group else replace(e, group=group) for e in train]
+
+
+def report_overlap(
+    train: Sequence[Example], source: Dataset, test: Sequence[Example], findings: Findings
+) -> bool:
+    """Name the training rows that share text or a group with a test example, and say if there are any."""
+    groups = {example.group for example in test}
+    texts = {_content(example) for example in test}
+    shared = {example.id for example in train if example.group in groups or _content(example) in texts}
+    cause = (
+        "also in the test data, by text or group, so the run is marked transductive. "
+        "No example is shown a demonstration from its own group."
+    )
+    for example, file, place in source.located() if shared else ():
+        if example.id in shared:
+            findings.warn(file, place, cause)
+    return bool(shared)
+
+
+def _content(example: Example) -> int:
+    """Equal for texts that differ only in letter case and spacing. A hash, to hold no second copy of them."""
+    return hash(tuple(" ".join(text.casefold().split()) for text in example.fields.values()))

@@ -1,0 +1,94 @@
+"""Excel workbooks: the sheet that holds the table, and each cell as its author saw it."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from typing import IO, Any
+
+from deconfound.data.files import one_line
+from deconfound.data.findings import BadValue, listed, quoted
+from deconfound.data.limits import check_rows, check_size
+from deconfound.data.tables.grid import HEAD_ROWS, Header, body, find_header
+from deconfound.data.tables.row import Request, Row
+from deconfound.errors import InputError
+
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+_FIXED_DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
+
+
+def workbook_rows(stream: IO[bytes], file: str, sheet: str | None, request: Request) -> Iterator[Row]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            parts = archive.infolist()
+        if not any(part.filename.startswith("xl/") for part in parts):
+            raise InputError(
+                f"{file}: is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx."
+            )
+        check_size(file, sum(part.file_size for part in parts), sum(part.compress_size for part in parts))
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, never about values
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        with closing(book):
+            if found := _choose(book.worksheets, file, sheet, request):
+                yield from body(file, _cells(found[0], file), found[1], request)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise InputError(f"{file}: is not a readable workbook ({one_line(error)}). Save it again.") from error
+
+
+def _choose(sheets: list[Any], file: str, name: str | None, request: Request) -> tuple[Any, Header] | None:
+    if name is None:
+        candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    elif not (candidates := [s for s in sheets if s.title.strip().casefold() == name.strip().casefold()]):
+        raise InputError(
+            f"{file}: has no sheet {quoted(name)}. Choose from {listed(s.title for s in sheets)}."
+        )
+    tables = [
+        (sheet, header)
+        for sheet in candidates
+        if (header := find_header(list(islice(_cells(sheet, file), HEAD_ROWS)), request))
+    ]
+    fitting = [table for table in tables if request.fits(table[1].names)]
+    if len(fitting) > 1:
+        titles = [sheet.title for sheet, _ in fitting]
+        raise InputError(
+            f"{file}: several sheets hold such a table ({listed(titles)}). "
+            f"Name one in the job, as in {{path: ..., sheet: {titles[0]}}}."
+        )
+    return max(fitting or tables, key=lambda table: (table[1].score, table[1].regularity), default=None)
+
+
+def _cells(sheet: Any, file: str) -> Iterator[list[object]]:
+    sheet.reset_dimensions()  # some writers declare a size that leaves rows out
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        check_rows(file, number)
+        yield [_shown(cell) for cell in row]
+
+
+def _shown(cell: Any) -> object:
+    value = cell.value
+    if cell.data_type == "e":
+        return BadValue(f"holds the spreadsheet error {value}. Format the cell as text and type it again.")
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), value)
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date()
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _number(value, cell.number_format or "")
+    return value
+
+
+def _number(value: float, number_format: str) -> str:
+    """With the zeros and the per cent sign that the cell shows, but never rounded to fit them."""
+    fixed = _FIXED_DIGITS.fullmatch(number_format)
+    whole, decimals, percent = fixed.groups("") if fixed else ("", "", "")
+    value = value * 100 if percent else value
+    plain = str(value) if isinstance(value, int) else f"{value:.15g}"
+    padded = f"{value:0{len(whole) + len(decimals) + bool(decimals)}.{len(decimals)}f}"
+    return (padded if fixed and float(padded) == float(plain) else plain) + percent
