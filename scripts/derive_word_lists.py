@@ -25,12 +25,12 @@ UNSAFE = set(
     considerable continual cool covered credible declared destroyed developed different differentiated
     distant divided dying early emotional expected fastened few first fractional fresh functional gaseous
     general greater gross guided headless hungry hurried impaired improved incidental incredible induced
-    instrumental intended intermediate international known lesser little loud lowered many mental misused
-    multiple nascent near negative nuclear oblique opposed ordered other paid personal physical political
-    precocious preserved pro proud published raised ready real reconstructed recorded relative retarded ripe
-    rounded rugged same saved serious settled signed solved spoken stained steep structured subjective
-    subsequent subsurface touched ultimate undue uneasy uneven unlike unreal used vertical white whole
-    wintry worn worst written
+    instrumental intended intermediate international irresponsible known lesser little loud lowered many
+    maximal maximum mental minimal minimum misused multiple nascent near negative nuclear oblique opposed
+    ordered other paid personal physical political powerful precocious preserved pro proud published raised
+    ready real reconstructed recorded relative responsible retarded ripe rounded rugged same saved serious
+    settled signed solved spoken stained steep structured subjective subsequent subsurface touched ultimate
+    undue uneasy uneven unlike unreal used vertical white whole wintry worn worst written
     """.split()  # noqa: SIM905
 )
 

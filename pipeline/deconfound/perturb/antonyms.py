@@ -26,7 +26,7 @@ _NOT_A_PLAIN_SUBJECT = re.compile(
 _ANY_ADJECTIVE_FITS = re.compile(r"\s*(?:[.!]|$|(?:in|on|at|for|during|than|today|now|here|there|when)\b)")
 _TAKES_A_COMPLEMENT = re.compile(r"\s*(?:to|of|with|that|about|by|from)\b")
 _BEFORE_A_NOUN = re.compile(
-    r"(?:\b(?:the|an?|of|in|to|for|with|by|on|from|and|his|her|its|their|our|my|your)|'s|,) $", re.IGNORECASE
+    r"(?:\b(?:the|an?|of|in|to|for|with|by|on|from|and|his|her|its|their|our|my|your)|'s?|,) $", re.IGNORECASE
 )
 _BEFORE_A_BARE_VERB = re.compile(r"\b(?:I|we|you|they|people|will)(?: really| also)? $", re.IGNORECASE)
 _BOUND_TO_THE_VERB = re.compile(r" (?:to|and|in|of|upon|up|out|have|has|will)\b")

@@ -68,7 +68,7 @@ def _value(number: str) -> float:
 def _is_exact(number: re.Match[str]) -> bool:
     """False for a bound, a range, part of a longer number, a name or a time of day."""
     before, after = number.string[: number.start()], number.string[number.end() :]
-    in_a_name = _NAME_BEFORE.search(before) or (number[0].istitle() and re.match(r" [A-Z]", after))
+    in_a_name = _NAME_BEFORE.search(before) or re.match(r" (?![AB]\.?[CD]\b)[A-Z]", after)
     is_a_time = before.endswith("at ") and not re.match(r"%| [a-z]", after)
     return not (_BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after) or in_a_name or is_a_time)
 

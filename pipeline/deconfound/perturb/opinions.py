@@ -14,7 +14,8 @@ from deconfound.perturb.wordlists import bank
 
 OPPOSITE = {"positive": "negative", "negative": "positive"}
 UNASSERTED = re.compile(
-    rf"\b(?:if|wish\w*|want\w*|need\w*|expect\w*|looking for|would|should|because|said|only|{NEGATION})\b",
+    r"\b(?:if|wish\w*|want\w*|need\w*|expect\w*|looking for|would|should|because|said|only|part|thing"
+    rf"|{NEGATION})\b",
     re.IGNORECASE,
 )
 
@@ -30,8 +31,8 @@ _END = (
     r"(?=\s*(?:$|[.,;!()]|\s-)|\s+(?:and|but|although|though|while)\b)"
 )
 _DEGREE = (
-    r"(?:(?:very|really|so|super|extremely|incredibly|absolutely|quite|pretty|just|simply|also|still|truly|much"
-    r"|surprisingly|fairly|rather|always|definitely|totally|exceptionally)\s+)*"
+    r"(?:(?:very|really|so|super|extremely|incredibly|absolutely|quite|pretty|just|simply|also|still|truly"
+    r"|much|a lot|surprisingly|fairly|rather|always|definitely|totally|exceptionally)\s+)*"
 )
 _ONE_SIDED = (
     r"(?:(?:way |far |a bit |a little )?too|a bit|a little|kind of|somewhat"
@@ -74,7 +75,7 @@ def find_opinion(review: str, aspect: str, sentiment: str) -> Opinion | None:
         return None
     start, end = named[0].span()
     masked = review[:start] + _ASPECT * (end - start) + review[end:]
-    for form, words in _forms(sentiment):
+    for form, words in _forms(sentiment, linking=bool(re.fullmatch(_COPULA, f" {aspect}", re.IGNORECASE))):
         if not (clause := form.search(masked)):
             continue
         rest = (
@@ -126,19 +127,23 @@ def _any_opinion_word(sentiment: str) -> re.Pattern[str]:
 
 
 @cache
-def _forms(sentiment: str) -> list[tuple[re.Pattern[str], dict[str, str]]]:
-    """Each form of clause, with the opposites of its opinion words: none if a negation is to be dropped."""
+def _forms(sentiment: str, *, linking: bool) -> list[tuple[re.Pattern[str], dict[str, str]]]:
+    """Each form of clause, with the opposites of its opinion words: none if a negation is to be dropped.
+
+    An aspect can be a verb. A `linking` one takes adjectives: "it runs terribly", but "it looks terrible".
+    """
     lexicon = bank("opinions")
     adjectives = lexicon["adjectives"][sentiment] | lexicon["scales"][sentiment]
     qualities = adjectives | lexicon["nouns"][sentiment]
     adverbs, verbs, predicates = (lexicon[kind][sentiment] for kind in ("adverbs", "verbs", "predicates"))
     subject = rf"(?:{_THING}{_AND_OTHERS}{_OWNER})"
-    performs = rf"(?:{subject}\s+(?:works?|worked|runs?|performs?)|{_PRODUCT}{_DEGREE}{_ASPECT}+)"
+    manners = adjectives if linking else adverbs
     forms = [
         (rf"{subject}{_COPULA}\s+{_series(qualities)}{_PURPOSE}", qualities),
         (rf"(?:{_HAS}|{_IT_IS})?{_DEGREE}{_ARTICLE}?{_series(adjectives)}\s+{_ASPECT}+", adjectives),
         (rf"{_IT_IS}?{_series(qualities)}\s+to\s+{_ASPECT}+", qualities),
-        (rf"{performs}\s+{_series(adverbs)}", adverbs),
+        (rf"{subject}\s+(?:works?|worked|runs?|performs?)\s+{_series(adverbs)}", adverbs),
+        (rf"{_PRODUCT}{_DEGREE}{_ASPECT}+\s+{_series(manners)}", manners),
         (rf"(?:(?:i|we)(?:'m| am| are| was| were)?\s+)?{_series(verbs)}\s+{_THING}{_OWNER}", verbs),
         (rf"{subject}\s+{_series(predicates)}", predicates),
     ]

@@ -16,11 +16,17 @@ _GOVERNS_A_LIST = re.compile(
 _LINK = re.compile(r"\W*(?:(?:and|but|although|though|while|plus|also|however)\b\W*)*", re.IGNORECASE)
 _ELABORATES = re.compile(
     r"(?:which|that|this|so|because|since|as|making|makes?|with|especially|even|like|including"
-    r"|i|you|we|it|its|they|these|not|no)\b",
+    r"|i|you|we|it|its|they|these|just|not|no)\b",
     re.IGNORECASE,
 )
 _NEW_SUBJECT = re.compile(
     r"$|(?:the|my|all the)\b(?! only)|(?!it\b|they\b)(?:[\w-]+ ){1,2}(?:is|are|was|were)\b", re.IGNORECASE
+)
+_IT = re.compile(r"its?\b", re.IGNORECASE)
+_ANOTHER_OPINION = re.compile(r"(?:i )?(?:really |also )?love the (?!way|fact)", re.IGNORECASE)
+_VERB = re.compile(
+    r"\b(?:is|are|was|were|has|have|had|i|it|its|works?|runs?|looks?|feels?|lasts?|seems?|comes?|love)\b",
+    re.IGNORECASE,
 )
 _CLAUSE_BREAK = re.compile(r"[.,;!?()]|\b(?:and|but)\b", re.IGNORECASE)
 
@@ -53,7 +59,8 @@ def reverse_non_target(original: Original) -> Edit | Skipped:
     if not others - {target}:
         return Skipped("nothing to change")
 
-    for sentiment in [example.label.casefold()] if example.label else OPPOSITE:
+    told = [sentiment for sentiment in OPPOSITE if find_opinion(review, target, sentiment)]
+    for sentiment in [example.label.casefold()] if example.label else told:
         kept = _own_clause(review, target, sentiment)
         found = (_separable_opinion(review, other, sentiment) for other in sorted(others))
         if kept and (opinions := _disjoint([opinion for opinion in found if opinion], kept)):
@@ -68,27 +75,37 @@ def _separable_opinion(review: str, aspect: str, sentiment: str) -> Opinion | No
         return None
     before = re.split(r"[.!?]\s", review[: opinion.start])[-1]
     clause, after = review[opinion.start : opinion.end], review[opinion.end :]
-    has_own_verb = re.search(r"\b(?:is|are|was|were|has|have|i|it|works?|looks?)\b", clause, re.IGNORECASE)
-    if not has_own_verb and (UNASSERTED.search(before) or _GOVERNS_A_LIST.search(before)):
+    if not _VERB.search(clause) and (UNASSERTED.search(before) or _GOVERNS_A_LIST.search(before)):
         return None
     if re.search(r"\b(?:if|because)\b", before, re.IGNORECASE) or after.lstrip().startswith("("):
         return None
     following = _LINK.sub("", after, count=1)
+    it_is_the_product = _IT.match(clause) and _IT.match(following) and not opinion.aspect_first
+    if it_is_the_product or _ANOTHER_OPINION.match(following):
+        return opinion
     if _ELABORATES.match(following) or (opinion.aspect_first and not _NEW_SUBJECT.match(following)):
         return None
     return opinion
 
 
 def _own_clause(review: str, aspect: str, sentiment: str) -> tuple[int, int] | None:
-    """The span that gives the aspect its sentiment by itself, so that it outlasts changes to the rest."""
-    if opinion := find_opinion(review, aspect, sentiment):
-        return opinion.start, opinion.end
+    """The span that speaks of the aspect by itself, so that its sentiment outlasts changes to the rest.
+
+    A mere item of a list has none: in "I love the screen, the nice keys and the fan" all hangs on "love".
+    """
     if len(named := mentions(aspect, review)) != 1:
         return None
-    breaks = list(_CLAUSE_BREAK.finditer(review))
-    start = max((mark.end() for mark in breaks if mark.end() <= named[0].start()), default=0)
-    end = min((mark.start() for mark in breaks if mark.start() >= named[0].end()), default=len(review))
-    return (start, end) if _sentiment_of(review[start:end]) == sentiment else None
+    if opinion := find_opinion(review, aspect, sentiment):
+        start, end = opinion.start, opinion.end
+    else:
+        breaks = list(_CLAUSE_BREAK.finditer(review))
+        start = max((mark.end() for mark in breaks if mark.end() <= named[0].start()), default=0)
+        end = min((mark.start() for mark in breaks if mark.start() >= named[0].end()), default=len(review))
+    clause = review[start:end]
+    if _VERB.search(review[start : named[0].start()] + review[named[0].end() : end]):
+        return start, end
+    has_an_opinion = opinion or _sentiment_of(clause) == sentiment
+    return (start, end) if has_an_opinion and not _GOVERNS_A_LIST.search(review[:start]) else None
 
 
 def _disjoint(opinions: Sequence[Opinion], kept: tuple[int, int]) -> list[Opinion]:

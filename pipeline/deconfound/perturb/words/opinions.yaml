@@ -47,7 +47,7 @@ scales:
     big: tiny, cheap: expensive, high: poor, huge: tiny, large: tiny, long: short, low: excessive
   }
   negative: {
-    hard: easy, high: reasonable, loud: quiet, low: excellent, short: long, small: generous
+    hard: easy, high: reasonable, loud: quiet, low: excellent, short: long, small: well-sized
   }
 nouns:
   positive: {a breeze: a nightmare, a joy: a pain, a pleasure: a pain, a dream: a nightmare, a plus: a drawback}
