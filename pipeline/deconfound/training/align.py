@@ -62,7 +62,7 @@ def _supervise(plan: Plan, tell: Callable[[list[float]], None]) -> DeconfoundErr
     from ray.util.queue import Queue
 
     news = Queue(actor_options={"num_cpus": 0})
-    # Train imports torch, prints, and takes over Ctrl-C wherever it is called, so a task calls it.
+    # Train blocks, prints and takes over Ctrl-C wherever it is called, so a task calls it.
     job = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_fit).remote(plan, news)
     try:
         while not is_aligned(plan.out):
@@ -83,7 +83,7 @@ def _supervise(plan: Plan, tell: Callable[[list[float]], None]) -> DeconfoundErr
 
 
 def _fit(plan: Plan, news: "Queue") -> DeconfoundError | None:
-    from deconfound.training.worker import fit
+    from deconfound.training.trainer import fit
 
     return fit(plan, news)
 

@@ -9,6 +9,9 @@ from torch import Tensor
 from deconfound.hashing import derive_seed
 from deconfound.models.encoder import Encoder, Tokens
 
+# With weights, optimizer and one more chunk, BERT-base then stays well inside 24 GiB.
+MAX_HOLD_BYTES = 12 * 2**30
+
 
 def infonce(anchors: Tensor, positives: Sequence[Tensor], temperature: float) -> Tensor:
     """The mean over anchors of the sum over positives of -log(g(d,p) / (g(d,p) + sum of g(d,n))).

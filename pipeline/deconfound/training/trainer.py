@@ -1,0 +1,85 @@
+"""The Ray Train job: its workers, their resources and its retries. Only the workers import torch."""
+
+import math
+import os
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+import ray
+import ray.train
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.util.queue import Queue
+
+from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.store.location import Location
+from deconfound.training.plan import Plan, explain, is_full_disk
+from deconfound.training.stored import scratch
+
+_RETRIES = 2
+# Ray Train waits a minute for its workers each time, and an autoscaler may need several.
+_PLACEMENT_RETRIES = 15
+
+
+class _SharedGPUs(Backend):
+    share_cuda_visible_devices = True  # NCCL must see a node's other GPUs
+
+
+class _OwnProcessGroup(BackendConfig):
+    """Workers call `worker.join_group`, which says why `TorchTrainer` is not used."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedGPUs
+
+
+def fit(plan: Plan, news: Queue) -> DeconfoundError | None:
+    """Train to the end. The error is returned, since Ray would bury a raised one in a traceback."""
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # a process whose warnings go unread
+    try:
+        trainer(partial(_work, plan, news), plan.align.workers, plan.use_gpu, scratch(plan.out)).fit()
+    except ray.train.WorkerGroupError as error:
+        return explain(next(iter(error.worker_failures.values()), error), plan.out)
+    except ray.train.ControllerError as error:
+        if isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
+            return Incomplete(
+                f"The cluster had no room for {plan.align.workers} alignment workers with a "
+                f"{'GPU' if plan.use_gpu else 'CPU'} each. Lower encoder.align.workers, or add nodes."
+            )
+        return explain(error.controller_failure, plan.out)
+    except SystemExit:  # how Train ends when it is interrupted; Ray would print it as a crash
+        return Incomplete("Encoder alignment was interrupted. Run the same command again to resume.")
+    return None
+
+
+def trainer(work: Callable[[], None], workers: int, use_gpu: bool, folder: Location) -> DataParallelTrainer:
+    """Each worker reserves a GPU, or else a CPU, which workers share when they outnumber the cluster's."""
+    sharing = math.ceil(workers / (ray.cluster_resources().get("CPU") or workers))
+    return DataParallelTrainer(
+        work,
+        backend_config=_OwnProcessGroup(),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers,
+            use_gpu=use_gpu,
+            resources_per_worker={"GPU": 1} if use_gpu else {"CPU": 100 // sharing / 100},
+        ),
+        run_config=ray.train.RunConfig(
+            name=f"attempt-{uuid.uuid4().hex}",
+            storage_path=folder.path,
+            storage_filesystem=folder.fs,
+            failure_config=ray.train.FailureConfig(_RETRIES, controller_failure_limit=_PLACEMENT_RETRIES),
+        ),
+    )
+
+
+def _work(plan: Plan, news: Queue) -> None:
+    from deconfound.training.worker import work
+
+    try:
+        work(plan, news.put)
+    except Exception as error:
+        if isinstance(error, DeconfoundError) or is_full_disk(error):
+            news.put(explain(error, plan.out))  # no retry would cure these, so the driver stops at once
+        raise
