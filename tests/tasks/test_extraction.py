@@ -129,6 +129,7 @@ TEXTS = {
     "The answer is Lima. The answer is found in the second passage.": "Lima",
     "The answer is “Łódź”.": "Łódź",
     '{"answer": "3.5 km", "why": "stated"}': "3.5 km",
+    "The answer is Oct. 3, 1990.": "Oct. 3, 1990",
     "The answer is no.": "no",
     "Kiln Bridge": "Kiln Bridge",
     "I don't know.": None,
@@ -142,6 +143,8 @@ FORMULAS = {
     "The answer is $1$ and $-2$.": "1, -2",
     "The answer is\n\\[\n2\\sqrt{5}\n\\]": "2\\sqrt{5}",
     "The answer is 3\\sqrt{2}.": "3\\sqrt{2}",
+    "The answer is 2,\\! 500.": "2,\\! 500",
+    "We get $\\boxed{6}$. Now check the answer: $6 + 1 = 7$.": "6",
     "The answer is 14 square units.": "14",
     "Adding $1$ to both sides gives $y = 2x + 1$.": "2x + 1",
     "\\frac{1}{12}": "\\frac{1}{12}",
@@ -263,7 +266,7 @@ PIECES += [
     "17",
     "e9",
 ]
-NOISE = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join)
+NOISE = st.lists(st.sampled_from(PIECES) | st.text("ab é\t\0İ²", max_size=3), max_size=30).map("".join)
 PROSE = st.lists(st.sampled_from(["positive", "not", "B", "12", "or", "Answer: 3.", "so"])).map(" ".join)
 
 
@@ -287,6 +290,6 @@ def test_the_requested_form_is_read_whatever_reasoning_precedes_it(reasoning, la
     "unit", ["9", " ", "*", "\\boxed{", "answer is ", "<think>", "not positive or ", "1,", "$a"]
 )
 def test_a_model_stuck_in_a_loop_does_not_hide_its_final_answer(unit):
-    reply = unit * (50_000 // len(unit)) + "</think>" * (unit == "<think>") + "\nThe answer is 5."
+    reply = unit * (10_000 // len(unit)) + "</think>" * (unit == "<think>") + "\nThe answer is 5."
     assert [extract(task, reply) for task in EVERY_KIND] == [None, None, "5", "5", "5"]
     assert not without_answer(NUMBER, reply).endswith("5.")

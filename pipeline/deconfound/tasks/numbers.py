@@ -19,7 +19,7 @@ _REWRITES = [
     (re.compile(pattern), plain)
     for pattern, plain in (
         (r"[\N{MINUS SIGN}\N{EN DASH}]", "-"),
-        (r"\{,\}|,\\!", ","),
+        (r"\{,\}|,\\! ?", ","),
         (
             r"(?<=\d)(?:\\,|[ \N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}])(?=\d{3}(?![\d/]))",
             ",",

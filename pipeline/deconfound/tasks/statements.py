@@ -15,16 +15,18 @@ _MARKER = re.compile(
         (?:answer(?:[ ]to[ ](?:the|this|your)[ ](?:question|problem))?
           | (?:correct|best|right)[ ](?:option|choice|label))
         {_MARKUP}[ ](?:is|would[ ]be|should[ ]be|must[ ]be|will[ ]be)(?![\w,?']|\.(?!\d)){_MARKUP}[ ]?:?
-      | (?P<heading>answer|label|verdict){_MARKUP}[ ]?[:=\N{{FULLWIDTH COLON}}]
+      | (?<!check[ ](?:our|the)[ ])(?<!verify[ ](?:our|the)[ ])
+        (?P<heading>answer|label|verdict){_MARKUP}[ ]?[:=\N{{FULLWIDTH COLON}}]
       | final[ ]answer{_MARKUP}$
     )""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _LEAD_IN = re.compile(r"(?:\s|[*_]{1,3}(?=\s)|\\\[|\$\$|```\w*\n)*")
-_ABBREVIATIONS = ("St", "Mt", "Mr", "Ms", "Dr", "Jr", "Sr", "Co", "vs", "Mrs", "Inc", "Ltd", "Bros", "Prof")
-_NOT_ABBREVIATED = "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS)
+_ABBREVIATIONS = "St Mt Mr Ms Dr Jr Sr Co vs Mrs Inc Ltd Bros Prof Jan Feb Aug Sept Oct Nov Dec"
+_NOT_ABBREVIATED = "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS.split())
 SENTENCE_END = re.compile(
-    rf"""\n | (?:{_NOT_ABBREVIATED}(?<![.][A-Za-z])(?<!\\right)\. | [!?]){_MARKUP}(?=\s|$)""", re.VERBOSE
+    rf"""\n | (?:(?=\.){_NOT_ABBREVIATED}(?<![.][A-Za-z])(?<!\\right)\. | (?<!\\)[!?]){_MARKUP}(?=\s|$)""",
+    re.VERBOSE,
 )
 _INITIAL = re.compile(r"(?<![^\s.])[A-Z]\. (?!(?:The|This|That|It|He|She|They|We|I|A) )[A-Z]")
 _SECTION_END = re.compile(r"</answer>|(?<= )(?=(?:explanation|reason|reasoning|rationale):)", re.IGNORECASE)

@@ -53,7 +53,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     ),
     "snli-counterfactual": Benchmark(
         "nli",
-        "Revisions by Kaushik, Hovy and Lipton 2020 (Apache-2.0) of SNLI by Bowman et al. 2015 (CC BY-SA 4.0).",
+        "Revisions by Kaushik et al. 2020 (Apache-2.0) of SNLI by Bowman et al. 2015 (CC BY-SA 4.0).",
         test={
             files.SNLI_ORIGINAL: layouts.read_snli,
             files.SNLI_PREMISE: partial(layouts.read_snli, variant="revised-premise"),

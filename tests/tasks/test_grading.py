@@ -1,0 +1,105 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deconfound.tasks import latex
+from deconfound.tasks.builtin import builtin_task
+from deconfound.tasks.example import Example
+from deconfound.tasks.grading import canonical, f1, is_correct
+
+LABEL, CHOICE, NUMBER, TEXT, MATH = map(
+    builtin_task, ("absa", "commonsenseqa", "gsm8k", "multihop-qa", "math")
+)
+
+
+def gold(label, *aliases):
+    return Example("id", {}, label, "id", "id", aliases=aliases)
+
+
+@pytest.mark.parametrize(
+    ("task", "one", "other"),
+    [
+        (LABEL, "Positive", "positive"),
+        (NUMBER, "0.75", "3/4"),
+        (NUMBER, "1200", "$1,200.00"),
+        (NUMBER, "-0", "0"),
+        (TEXT, "The  Hague!", "hague"),
+        (TEXT, "Martha\u2019s Vineyard", "Martha's vineyard"),
+        (MATH, "\\dfrac12", "0.5"),
+        (MATH, "\\pi/2", "\\frac{\\pi}{2}"),
+    ],
+)
+def test_equal_answers_pool_their_votes_and_grade_alike(task, one, other):
+    assert canonical(task, one) == canonical(task, other)
+    assert is_correct(task, one, gold(other))
+
+
+@pytest.mark.parametrize(
+    ("task", "answer", "label"),
+    [
+        *(
+            (task, *pair)
+            for task in (NUMBER, TEXT, MATH)
+            for pair in (("317", "17"), ("-8", "8"), ("1.5", "15"))
+        ),
+        (LABEL, "neutral", "negative"),
+        (NUMBER, "0.33", "1/3"),
+        (NUMBER, "9007199254740993", "9007199254740992"),
+        (TEXT, "New York City", "New York"),
+        (TEXT, "A", "The"),
+        (MATH, "2\\sqrt{3}", "3\\sqrt{2}"),
+        (MATH, "(1, 2]", "(1, 2)"),
+    ],
+)
+def test_a_near_miss_is_wrong(task, answer, label):
+    assert canonical(task, answer) != canonical(task, label)
+    assert not is_correct(task, answer, gold(label))
+
+
+def test_an_alias_is_right_too():
+    assert is_correct(TEXT, "NYC", gold("New York", "nyc"))
+    assert is_correct(CHOICE, "D", gold("B", "D"))
+
+
+def test_nothing_is_right_without_an_answer_or_a_label():
+    assert not is_correct(TEXT, None, gold("None"))
+    assert not is_correct(TEXT, "None", gold(None))
+
+
+@given(st.integers(-(10**12), 10**12), st.integers(1, 999), st.integers(1, 99))
+def test_a_fraction_has_one_key_however_it_is_scaled(numerator, denominator, scale):
+    key = canonical(NUMBER, f"{numerator}/{denominator}")
+    assert key == canonical(NUMBER, f"{numerator * scale}/{denominator * scale}") == canonical(NUMBER, key)
+    assert key != canonical(NUMBER, f"{numerator + 1}/{denominator}")
+
+
+def test_latex_is_graded_by_value_from_any_thread():
+    answers = ["\\sqrt{18}", "\\frac{6}{\\sqrt{2}}", "\\sqrt{19}", "\\frac{"]
+    with ThreadPoolExecutor(4) as pool:
+        grades = list(pool.map(lambda answer: is_correct(MATH, answer, gold("3\\sqrt{2}")), answers))
+    assert grades == [True, True, False, False]
+
+
+def test_an_answer_that_never_finishes_evaluating_is_wrong_and_grading_goes_on(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(latex, "CPU_SECONDS", 0.2)
+        assert not latex.equivalent("7", "9^{9^{9^{9}}}")
+    assert is_correct(MATH, "2^{3}", gold("8"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "example", "score"),
+    [
+        ("the Kiln Bridge", gold("Kiln bridge"), 1),
+        ("old Kiln Bridge", gold("Kiln Road"), 2 * (1 / 3) * (1 / 2) / (1 / 3 + 1 / 2)),
+        ("Bora Bora", gold("Bora"), 2 / 3),
+        ("Bombay", gold("Mumbai", "Bombay city"), 2 / 3),
+        ("no", gold("no limit"), 0),
+        ("yes indeed", gold("yes"), 0),
+        (None, gold("Lima"), 0),
+    ],
+)
+def test_f1_counts_shared_tokens(answer, example, score):
+    assert f1(answer, example) == pytest.approx(score)
