@@ -67,6 +67,12 @@ def as_texts(value: object) -> list[str]:
     return [as_text(item) for item in value] if isinstance(value, list | tuple) else [as_text(value)]
 
 
+def as_lines(value: object) -> list[str]:
+    """A line for each item of a list. An item that is itself a list, such as sentences, is joined."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [" ".join(as_lines(item)) if isinstance(item, list | tuple) else as_text(item) for item in items]
+
+
 def as_list(value: object) -> list[str]:
     """Also from a JSON list in a cell, which is how CSV and xlsx can hold one."""
     if isinstance(value, str) and value.lstrip().startswith("["):
@@ -79,7 +85,7 @@ def as_field(value: object, *, lettered: bool) -> str:
     """A list becomes lines: lettered ones where they are the options of a choice question."""
     if not isinstance(value, list | tuple):
         return as_text(value)
-    items = as_texts(value)
+    items = as_lines(value)
     while items and not items[-1]:
         items.pop()
     if not lettered or not items:

@@ -91,9 +91,9 @@ class Columns:
             if not any(_find(column, row) for row in layouts)
         }
         if needed := [column for column, name in missing.items() if name in self._required]:
-            near = did_you_mean(needed[0], spare)
+            wanted, near = " or ".join(map(quoted, needed)), did_you_mean(needed[0], spare)
             raise InputError(
-                f"{file}: no column {' or '.join(map(quoted, needed))} among {listed(names) or 'none'}.{near} "
+                f"{file}: no column {wanted} among {listed(names) or 'none'}.{near} "
                 f"Rename one, or set {self._key}.columns to {{{missing[needed[0]]}: COLUMN}}."
             )
         if not any("label" in self._plan(row) for row in layouts):

@@ -22,6 +22,11 @@ def loose_key(label: str) -> str:
     return inner[1] if inner else key
 
 
+def final_answer(solution: str) -> str:
+    """GSM8K and the many sets modelled on it end a worked solution with "#### 42"."""
+    return solution.rpartition("\n#### ")[2].strip()
+
+
 class _Spellings:
     def __init__(self, names: list[str]) -> None:
         self._exact = {name: name for name in names}
@@ -54,7 +59,7 @@ class Labels:
     def read(self, text: str, fields: Mapping[str, str]) -> str:
         found = self._mapped.find(text)
         label = text if found is None else self._mapping[found] or text
-        if self._task.answer == "number" and parse_number(label) is None:
+        if self._task.answer == "number" and parse_number(label := final_answer(label)) is None:
             raise BadValue(
                 f"{quoted(label)} is not a number. Write it as in 1234.5, or set task.answer to text."
             )

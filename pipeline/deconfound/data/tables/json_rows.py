@@ -12,7 +12,7 @@ from deconfound.data.tables.row import Request, Row
 from deconfound.errors import InputError
 
 _SPACE = re.compile(r"\s*")
-_LINE_AFTER_OBJECT = re.compile(r"\s*\{[^\n]*\S[^\n]*\n\s*\{")
+_LINE_AFTER_OBJECT = re.compile(r"\{[^\n]*\}[ \t]*\n\s*\{")
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 _NOT_A_ROW = 'is not an object. Write each row as {"column": value, ...}.'
 
@@ -41,7 +41,7 @@ _DECODER = json.JSONDecoder(
 
 def json_rows(text: Text, request: Request, *, named_lines: bool) -> Iterator[Row]:
     head = text.head(2**16).replace("\r", "\n").lstrip()
-    one_a_line = not head.startswith("[") and head.partition("\n")[0].strip() != "{"
+    one_a_line = not head.startswith("[") and not head.partition("\n")[0].rstrip().endswith(("{", "["))
     by_line = one_a_line and (named_lines or _LINE_AFTER_OBJECT.match(head))
     for place, value in _lines(text, request) if by_line else _document(text, request):
         if isinstance(value, dict):

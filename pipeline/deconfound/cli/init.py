@@ -1,0 +1,39 @@
+"""`deconfound init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deconfound.errors import InputError
+
+
+def init(
+    file: Annotated[str, typer.Argument(help="A table: CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The job file to write. By default, beside the table.")
+    ] = None,
+) -> None:
+    """Write a job file for a table of your own."""
+    from deconfound.data.loading import load_data
+    from deconfound.data.starter import write_starter_job
+    from deconfound.job_file import load_job
+
+    starter = write_starter_job(file, out)
+    guess = starter.guess
+    typer.echo(f"Wrote {starter.job}")
+    if guess.builtin:
+        typer.echo(f"  task:    {guess.builtin} (built in)")
+    typer.echo(f"  fields:  {', '.join(guess.task.fields)}")
+    typer.echo(f"  answer:  {', '.join(guess.task.labels) or guess.task.answer}")
+    for note in guess.notes:
+        typer.echo(note)
+    try:
+        job = load_job(starter.job)
+        load_data(job.task, job.data, job.seed)
+    except InputError as error:
+        raise InputError(f"{error}\nThe job is written, and will run once this is corrected.") from error
+    name, run = shlex.quote(str(starter.job)), shlex.quote(f"runs/{starter.job.stem}")
+    typer.echo(f"\nNext:\n  deconfound check {name}\n  deconfound run {name} --out {run}")
+    typer.echo(f"With adversarial variants:\n  deconfound run {name} --out {run}-typos --set perturb=typos")

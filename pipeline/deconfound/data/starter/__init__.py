@@ -1,0 +1,76 @@
+"""A first job file for a user's table."""
+
+import os
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from deconfound.data.files import extension, find_files, one_line, shown
+from deconfound.data.findings import Findings
+from deconfound.data.record import OPTIONAL_COLUMNS
+from deconfound.data.settings import Source
+from deconfound.data.sources import file_rows
+from deconfound.data.starter import names
+from deconfound.data.starter.inference import Guess, infer
+from deconfound.data.starter.layouts import layout, published_layout
+from deconfound.data.starter.profile import profile
+from deconfound.data.starter.template import job_text
+from deconfound.data.tables.row import Request
+from deconfound.errors import InputError
+from deconfound.store.location import Location, is_uri
+
+
+@dataclass(frozen=True)
+class Starter:
+    job: Path
+    guess: Guess
+
+
+def write_starter_job(data: str, out: Path | None = None) -> Starter:
+    """Write a job for the table at `data`, by default beside it. An existing file is never replaced."""
+    files = find_files(data)
+    job = out.expanduser() if out else _beside(data, files)
+    guess = _guess(files)
+    path = data if is_uri(data) else _relative(Path(data).expanduser(), job.parent)
+    try:
+        job.parent.mkdir(parents=True, exist_ok=True)
+        with job.open("x", encoding="utf-8") as file:
+            file.write(job_text(guess, path))
+    except OSError as error:
+        cause = (
+            "already exists, and is left as it is"
+            if job.exists()
+            else f"cannot be written ({one_line(error)})"
+        )
+        raise InputError(f"{job}: {cause}. Name another file with --out.") from error
+    return Starter(job, guess)
+
+
+def _guess(files: list[Location]) -> Guess:
+    if extension(files[0].name) == "xml":
+        return layout("semeval", "absa")
+    findings = Findings()
+    hints = frozenset((*names.CLASSES, *names.ANSWERS, *names.OUTCOMES, *names.OPTIONS, *names.INPUTS))
+    request = Request(frozenset(), hints, frozenset(OPTIONAL_COLUMNS), findings, every_column=True)
+    table = profile(chain.from_iterable(file_rows(f, Source(path=f.path), request) for f in files))
+    findings.raise_problems()
+    if not table.rows:
+        raise InputError(f"{shown(files[0])}: has no rows of data. Check that it was exported whole.")
+    return published_layout(table) or infer(table, shown(files[0]))
+
+
+def _beside(data: str, files: list[Location]) -> Path:
+    path = Path(data).expanduser()
+    if not is_uri(data) and path.exists():
+        name = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+        return (path.resolve().parent if path.is_dir() else path.parent) / f"{name}.yaml"
+    return Path(f"{files[0].name.partition('.')[0] if len(files) == 1 else 'job'}.yaml")
+
+
+def _relative(data: Path, folder: Path) -> str:
+    """So that the job and its data can move together, unless they are far apart."""
+    data = data.parent.resolve() / data.name
+    relative = os.path.relpath(data, folder.resolve())
+    if relative.startswith("../../../"):
+        return str(data)
+    return f"./{relative}" if relative.startswith("~") else relative
