@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging as transformers_logging
@@ -130,7 +131,7 @@ def _load(name: str, revision: str | None) -> tuple[Any, Any, list[str]]:
                 name, revision=revision, dtype=torch.float32, output_loading_info=True
             )
             pooling = _read_pooling(name, revision)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f'Cannot load the encoder "{name}": {cause} Check encoder.name.') from error
     # The pooler head is never read. Any other missing weight would be silently random.
