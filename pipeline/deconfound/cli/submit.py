@@ -1,0 +1,34 @@
+"""`deconfound submit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_INTERRUPTED = 130
+
+
+def submit(
+    job: Annotated[Path, typer.Argument(help="The job file.")],
+    out: Annotated[str, typer.Option(help="The run folder: a URI, or a path that every node shares.")],
+    address: Annotated[str, typer.Option(help="The cluster's dashboard, such as http://127.0.0.1:8265.")],
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the job file.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once the job is on its way.")] = False,
+) -> None:
+    """Send a job to a Ray cluster, and follow it."""
+    from deconfound.job_file import load_job
+    from deconfound.runtime.submission import submit_job
+
+    submitted = submit_job(load_job(job, overrides or ()), out, address)
+    try:
+        typer.echo(f"Submitted job {submitted.id}.")
+        if detach:
+            typer.echo(submitted.instructions)
+            return
+        status = submitted.follow(lambda text: typer.echo(text, nl=False))
+    except KeyboardInterrupt:
+        typer.echo(f"\nThe job goes on.\n{submitted.instructions}")
+        status = _INTERRUPTED
+    raise typer.Exit(status)

@@ -1,0 +1,95 @@
+"""Sends a job to a cluster through Ray Jobs."""
+
+import logging
+import shlex
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from deconfound.data.loading import load_data
+from deconfound.errors import DeconfoundError, InputError
+from deconfound.job import Job
+from deconfound.runtime.bundle import JOB_FILE, write_bundle
+from deconfound.runtime.credentials import STORAGE_VARIABLES, credentials
+from deconfound.store.location import Location, is_uri
+from deconfound.store.redaction import redact
+
+if TYPE_CHECKING:
+    from deconfound.runtime.submitted_job import SubmittedJob
+
+log = logging.getLogger(__name__)
+
+
+def submit_job(job: Job, out: str, address: str) -> "SubmittedJob":
+    """Return once the job needs nothing more from this machine. Bad input is refused before any request."""
+    _require_url(address)
+    _require_no_secrets(job, out)
+    load_data(job.task, job.data, job.seed)
+    _note_model_folders(job)
+    variables = travelling_variables(job, out)
+    module = "deconfound.cli.driver" if variables else "deconfound"
+    folder = out if is_uri(out) else str(Location.of(out))  # the driver's own directory is temporary
+    command = shlex.join(["exec", "python", "-m", module, "run", JOB_FILE, "--out", folder])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Path(scratch, "bundle.zip")
+        write_bundle(job, bundle)
+
+        from deconfound.runtime.jobs_client import JobsClient
+        from deconfound.runtime.submitted_job import SubmittedJob
+
+        submitted = SubmittedJob(JobsClient(address), f"deconfound-{uuid.uuid4().hex[:12]}")
+        try:
+            submitted.client.submit_job(
+                entrypoint=command, submission_id=submitted.id, runtime_env={"working_dir": str(bundle)}
+            )
+            if variables:
+                submitted.hand_over(variables)
+        except KeyboardInterrupt:  # the user has no id yet, and the driver would wait in vain
+            with suppress(DeconfoundError):
+                submitted.client.stop_job(submitted.id)
+            raise
+    return submitted
+
+
+def travelling_variables(job: Job, out: str) -> dict[str, str]:
+    """Storage credentials stay here unless the job names the storage."""
+    uses_s3 = any(str(place).startswith("s3://") for place in _places(job, out).values())
+    found = credentials(job.model)
+    return {name: found[name] for name in found if found[name] and (uses_s3 or name not in STORAGE_VARIABLES)}
+
+
+def _places(job: Job, out: str) -> dict[str, object]:
+    train = job.data.train and job.data.train.path
+    return {"--out": out, "cache": job.cache, "data.test": job.data.test.path, "data.train": train}
+
+
+def _require_url(address: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(address)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
+            return
+    raise InputError("--address takes the URL of the cluster's dashboard, such as http://127.0.0.1:8265.")
+
+
+def _require_no_secrets(job: Job, out: str) -> None:
+    model = {f"model.{key}": value for key, value in job.model.model_dump(mode="json").items()}
+    for key, value in (_places(job, out) | model).items():
+        if redact(value) != value:
+            raise InputError(
+                f"{key} holds a credential, and Ray would store it with the job. Take it out, and set "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, HF_TOKEN, or the variable that "
+                "model.api_key_env names."
+            )
+
+
+def _note_model_folders(job: Job) -> None:
+    names = {"encoder.name": job.encoder.name} | (
+        {} if job.model.is_endpoint else {"model.name": job.model.name}
+    )
+    for key, name in names.items():
+        if Path(name).is_absolute():
+            log.warning("%s: a model folder is not sent. Every node must have it at %s.", key, name)
