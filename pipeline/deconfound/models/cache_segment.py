@@ -1,5 +1,6 @@
 """The files of the generation cache. A segment is written once, whole, under a name that nobody else uses."""
 
+import io
 import json
 import logging
 import secrets
@@ -68,7 +69,7 @@ def new_name() -> str:
 
 def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
     """Rows stay in the order of writing, so that one row group serves a run of neighbouring lookups."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # grows in place, where Arrow's own stream doubles and copies
     with pq.ParquetWriter(
         sink,
         _SCHEMA,
@@ -79,7 +80,7 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
     ) as writer:
         for group in _row_groups(tables):
             writer.write_table(group, row_group_size=len(group))
-    return sink.getvalue()
+    return pa.py_buffer(sink.getbuffer())
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
