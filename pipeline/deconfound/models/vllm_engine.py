@@ -1,0 +1,142 @@
+"""vLLM's async engine, whose core runs in a child process.
+
+Ray ends a worker's whole process group with it, so a killed actor leaves no core behind to hold the GPU.
+"""
+
+import dataclasses
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from deconfound.errors import DeconfoundError, InputError, did_you_mean
+from deconfound.models.engine import Completion, EngineDead, Request, Response, TooLong, Unavailable
+from deconfound.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from vllm import CompletionOutput
+
+_GPU_SHARE = 0.85
+"""vLLM fills its share with cache at start-up. The rest is for the encoder, on the same GPU."""
+_JOB_KEYS = {
+    "model": "name",
+    "revision": "revision",
+    "dtype": "dtype",
+    "max_model_len": "context",
+    "tensor_parallel_size": "gpus",
+}
+"""Arguments that come from the job's own keys, because the prompts and the pool depend on them too."""
+
+
+def engine_arguments(settings: ModelSettings) -> dict[str, Any]:
+    if taken := sorted(_JOB_KEYS.keys() & settings.engine_args.keys()):
+        raise InputError(f"model.engine_args.{taken[0]}: set model.{_JOB_KEYS[taken[0]]} instead.")
+    gpus = settings.gpus or 1
+    return {
+        "model": settings.name,
+        "revision": settings.revision,
+        "dtype": settings.dtype,
+        "max_model_len": settings.context,
+        "tensor_parallel_size": gpus,
+        # The actor already holds the GPUs, so vLLM must not ask Ray for more.
+        "distributed_executor_backend": "mp" if gpus > 1 else "uni",
+        "enable_prefix_caching": True,
+        "gpu_memory_utilization": _GPU_SHARE,
+        "generation_config": "vllm",
+        "disable_log_stats": True,
+    } | settings.engine_args
+
+
+class VLLMEngine:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._llm = _start(settings)
+        self._ids = map(str, count())
+        self.context: int = self._llm.model_config.max_model_len
+
+    async def sample(self, request: Request) -> Response:
+        from vllm.exceptions import GenerationError
+        from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
+
+        assert request.token_ids is not None
+        length = len(request.token_ids)
+        if length + request.max_tokens > self.context:
+            raise TooLong(f"{length} + {request.max_tokens} tokens exceed the context of {self.context}.")
+        prompt = {"type": "token", "prompt_token_ids": list(request.token_ids)}
+        try:
+            [result] = [out async for out in self._llm.generate(prompt, _sampling(request), next(self._ids))]
+        except (EngineDeadError, EngineGenerateError, GenerationError) as error:
+            cause = _first_line(error.__cause__ or error)
+            if isinstance(error, EngineDeadError) or self._llm.errored:
+                raise EngineDead(f"vLLM's engine has died: {cause}") from error
+            raise Unavailable(f"vLLM failed on a request: {cause} Run the job again.") from error
+        if any(output.finish_reason in ("abort", "error") for output in result.outputs):
+            raise Unavailable("vLLM broke off a sample. Run the job again.")
+        completions = tuple(map(self._completion, result.outputs))
+        return Response(completions * (request.n // len(completions)), length)
+
+    async def close(self) -> None:
+        self._llm.shutdown()
+
+    def _completion(self, output: "CompletionOutput") -> Completion:
+        text = output.text
+        if output.finish_reason == "stop" and not isinstance(output.stop_reason, str):
+            # Keeping stop strings and special tokens keeps the end-of-turn token too.
+            last = self._llm.get_tokenizer().decode(output.token_ids[-1:], skip_special_tokens=False)
+            text = text.removesuffix(last)
+        return Completion(text, len(output.token_ids), cut_off=output.finish_reason == "length")
+
+
+def _start(settings: ModelSettings) -> Any:
+    try:
+        from vllm import AsyncEngineArgs
+        from vllm.v1.engine.async_llm import AsyncLLM
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The vllm engine needs {error.name}, which this worker lacks. "
+            "Install deconfound with its vllm extra on every node, or set model.engine to transformers."
+        ) from error
+
+    known = [field.name for field in dataclasses.fields(AsyncEngineArgs)]
+    for name in settings.engine_args:
+        if name not in known:
+            raise InputError(
+                f"model.engine_args.{name} is not an argument of vLLM.{did_you_mean(name, known)}"
+            )
+    try:
+        config = AsyncEngineArgs(**engine_arguments(settings)).create_engine_config()
+    except (ValueError, TypeError, OSError) as error:
+        raise InputError(
+            f"vLLM refuses the settings of {settings.name}: {_first_line(error)} Correct them in the job."
+        ) from error
+    try:
+        return AsyncLLM.from_vllm_config(config, disable_log_stats=True)
+    except RuntimeError as error:
+        raise DeconfoundError(
+            f"vLLM could not start {settings.name}; the Ray worker's log has the cause. "
+            "If GPU memory ran out, lower model.context or raise model.gpus."
+        ) from error
+
+
+def _sampling(request: Request) -> Any:
+    from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+    return SamplingParams(
+        n=request.n if request.temperature > 0 else 1,  # vLLM refuses to repeat a greedy sample
+        temperature=request.temperature,
+        top_p=request.top_p,
+        max_tokens=request.max_tokens,
+        seed=request.seed,
+        stop=list(request.stop),
+        include_stop_str_in_output=True,
+        skip_special_tokens=False,  # some models' thinking tags are special tokens
+        spaces_between_special_tokens=False,
+        output_kind=RequestOutputKind.FINAL_ONLY,
+    )
+
+
+def _first_line(error: BaseException) -> str:
+    """pydantic, which checks vLLM's settings, spreads one fault over several lines."""
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return " ".join([*map(str, fault["loc"]), fault["msg"].partition("\n")[0]]).rstrip(".") + "."
+    return str(error).partition("\n")[0].rstrip(".") + "."
