@@ -85,7 +85,7 @@ def _another(number: re.Match[str], taken: set[float], random: Random) -> str | 
         options = []
     else:
         is_share = re.match(r"\s*(?:%|per ?cent)", number.string[number.end() :])
-        factors = [n for n in (2, 3) if not is_share or n * value < 100] or [0.5]
+        factors = [n for n in (2.0, 3.0) if not is_share or n * value < 100] or [0.5]
         style = f"{',' if ',' in text else ''}.{len(text.partition('.')[2])}f"
         options = [format(factor * value, style) for factor in factors]
     options = [option for option in options if _value(option) not in taken]

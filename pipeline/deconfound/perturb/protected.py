@@ -10,30 +10,21 @@ from deconfound.tasks.options import parse_options
 _LONGEST_TERM = 4
 _NUMBER_WORD = (
     r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven"
-    r"|eigh|nine)(?:ty|tieth)|hundred|thousand|[mb]illion|trillion|dozen|half|halve|quarter|first|second|third|fifth"
+    r"|eigh|nine)(?:ty|ties|tieth)|hundred|thousand|[mb]illion|trillion|dozen|half|halve|quarter|first|second|third|fifth"
     r"|eighth|ninth|twelfth|once|twice|thrice|single|double|triple|quadruple|percent)(?:th)?[sd]?"
 )
-_VERBATIM = re.compile(
-    "|".join(
-        [
-            r"\[asy\].*?\[/asy\]",
-            r"\\begin\{(?P<environment>[^}]*)\}.*?\\end\{(?P=environment)\}",
-            r"\$\$.*?\$\$",
-            r"(?<!\\)\$(?![\d.,]+\s+[a-z]{2})(?:\\.|[^$\\])+\$",  # "$5 each" opens no formula
-            r"\\\[.*?\\\]",
-            r"\\\(.*?\\\)",
-            r"\{[^{}]*\}",
-            r"```.*?```",
-            r"`[^`]+`",
-            r'"[^"]*"',
-            r"\u201c[^\u201d]*\u201d",
-            r"(?<!\w)'\w[^']*'(?!\w)",
-            r"(?<!\S)\S*[\d\\=^_/@<>|]\S*",
-            rf"\b(?:{NEGATION}|{_NUMBER_WORD})\b",
-        ]
-    ),
-    re.DOTALL | re.IGNORECASE,
+_FORMULA = (
+    r"\[asy\].*?\[/asy\]|\\begin\{(?P<environment>[^}]*)\}.*?\\end\{(?P=environment)\}"
+    r"|\$\$.*?\$\$|\\\[.*?\\\]|\\\(.*?\\\)"
+    r"|(?<!\\)\$(?![\d.,]+\s+[a-z]{2})(?:\\.|[^$\\])+\$"  # "$5 each" opens no formula
 )
+_CODE = r"```.*?```|`[^`]+`|\{[^{}]*\}"
+_QUOTATION = r"""\"[^"]*"|\u201c[^\u201c\u201d]*\u201d|(?<!\w)'\w[^']*'(?!\w)"""
+_SYMBOLIC = r"(?<!\S)\S*[\d\\=^_/@<>|]\S*"
+_VERBATIM = [
+    re.compile(pattern, re.DOTALL | re.IGNORECASE)
+    for pattern in (_FORMULA, _CODE, _QUOTATION, _SYMBOLIC, rf"\b(?:{NEGATION}|{_NUMBER_WORD})\b")
+]
 
 
 def prose_fields(original: Original) -> dict[str, str]:
@@ -54,7 +45,8 @@ def editable(pattern: re.Pattern[str], original: Original) -> list[tuple[str, re
         phrases += [example.label or "", *example.aliases]
     found = []
     for name, text in prose_fields(original).items():
-        spans = [*_VERBATIM.finditer(text), *(span for phrase in phrases for span in mentions(phrase, text))]
+        spans = [span for verbatim in _VERBATIM for span in verbatim.finditer(text)]
+        spans += [span for phrase in phrases for span in mentions(phrase, text)]
         fixed = {at for span in spans for at in range(*span.span())}
         found += [(name, match) for match in pattern.finditer(text) if fixed.isdisjoint(range(*match.span()))]
     return found

@@ -15,22 +15,22 @@ ATTEMPTS = 3
 _OPPOSITE = {"supports": "refutes", "refutes": "supports"}
 
 # The examples below are model-written, about things that don't exist.
-_BRIDGE = "The Orla Bridge , opened in 1931 , is built of {} ."
+_BRIDGE = "The Orla Bridge, opened in 1931, is built of {}."
 _SINGER = "Mina Toft is a {} singer and the author of two novels."
 _CLAIMS = {
     "refutes": [
         (
             _BRIDGE.format("steel"),
-            "The Orla Bridge is a steel bridge .",
-            "The Orla Bridge is a wooden bridge .",
+            "The Orla Bridge is a steel bridge.",
+            "The Orla Bridge is a wooden bridge.",
         ),
         (_SINGER.format("Danish"), "Mina Toft is from Denmark.", "Mina Toft is from Chile."),
     ],
     "supports": [
         (
             _BRIDGE.format("steel"),
-            "The Orla Bridge is a wooden bridge .",
-            "The Orla Bridge is a steel bridge .",
+            "The Orla Bridge is a wooden bridge.",
+            "The Orla Bridge is a steel bridge.",
         ),
         (_SINGER.format("Danish"), "Mina Toft is from Chile.", "Mina Toft is from Denmark."),
     ],
@@ -38,8 +38,8 @@ _CLAIMS = {
 _EVIDENCE = [
     (
         _BRIDGE.format("steel"),
-        "The Orla Bridge is a wooden bridge .",
-        "The Orla Bridge is a steel bridge .",
+        "The Orla Bridge is a wooden bridge.",
+        "The Orla Bridge is a steel bridge.",
         _BRIDGE.format("wood"),
     ),
     (
@@ -91,9 +91,9 @@ async def symmetric(original: Original, write: Writer) -> list[Edit] | Skipped:
     if isinstance(new_evidence, Skipped):
         return new_evidence
     return [
-        Edit({evidence_field: new_evidence}, spelled(flipped, task), variant="symmetric-evidence"),
-        Edit({claim_field: new_claim}, spelled(flipped, task), variant="symmetric-claim"),
-        Edit({evidence_field: new_evidence, claim_field: new_claim}, variant="symmetric-both"),
+        Edit({evidence_field: new_evidence}, spelled(flipped, task), variant="new-evidence"),
+        Edit({claim_field: new_claim}, spelled(flipped, task), variant="new-claim"),
+        Edit({evidence_field: new_evidence, claim_field: new_claim}, variant="new-both"),
     ]
 
 
