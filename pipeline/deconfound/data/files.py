@@ -46,9 +46,10 @@ def find_files(path: str, *, any_extension: bool = False) -> list[Location]:
             raise InputError(f"{shown(where)}: the folder holds no table ({kinds}). Name a file or a glob.")
         if where.exists():
             return [where]
-        if _WILDCARD.search(where.path):
-            if matches := _glob(where):
-                return matches
+        root, pattern = _split_glob(where)
+        if any(map(_WILDCARD.search, pattern)):
+            if found := {file.path: file for file in _matches(root, pattern)}:
+                return [found[name] for name in sorted(found)]
             raise InputError(f"{shown(where)}: no file matches. Check the pattern.")
         neighbours = [f.name for f in where.parent.children()] if _is_folder(where.parent) else []
     except OSError as error:
@@ -111,13 +112,13 @@ def _visible(folder: Location) -> list[Location]:
     return [child for child in folder.children() if not child.name.startswith(_NOT_DATA)]
 
 
-def _glob(pattern: Location) -> list[Location]:
+def _split_glob(pattern: Location) -> tuple[Location, list[str]]:
+    """The folder to search from, which may have brackets in its own name, and the parts below it."""
     root, parts = pattern, list[str]()
     while _WILDCARD.search(root.path) and not root.exists() and root.parent.path != root.path:
         parts.insert(0, root.name)
         root = root.parent
-    found = {file.path: file for file in _matches(root, parts)}
-    return [found[path] for path in sorted(found)]
+    return root, parts
 
 
 def _matches(where: Location, parts: Sequence[str]) -> Iterator[Location]:

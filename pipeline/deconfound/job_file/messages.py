@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from deconfound.data.findings import MAX_LINES, quoted
 from deconfound.errors import did_you_mean
-from deconfound.job_file.tree import Node
+from deconfound.job_file.tree import NO_BREAK_SPACE, Node
 from deconfound.job_file.values import alternatives, inner_kinds, section_of
 
 Key = tuple[str | int, ...]
@@ -79,7 +79,7 @@ def _unknown(key: Key, node: Node, root: Node, model: type[BaseModel]) -> tuple[
     section = section_of(_follow(key[:-1], root, model)[1])
     known = list(section.model_fields) if section else []
     if "\xa0" in name:
-        return "holds a no-break space. Type an ordinary space in its place.", (*key[:-1], name.split()[0])
+        return NO_BREAK_SPACE, (*key[:-1], name.strip())
     homes = [home for home in _all_keys(model, ()) if name in (home[-1], _dotted(home))]
     near = did_you_mean(name, known)
     if homes and ("." in name or not near or not near.startswith(f' Did you mean "{name[:3]}')):
@@ -101,6 +101,8 @@ def _cause(errors: Sequence[ErrorDetails], node: Node, kinds: list[Any], key: Ke
     details = next((e for e in errors if not _is_mismatch([e])), errors[0])
     kind, context = details["type"], details.get("ctx", {})
     found = quoted(node.value) if isinstance(node.value, str) else _shape(node)
+    if isinstance(node.value, str) and ":\xa0" in node.value:
+        return NO_BREAK_SPACE
     if kind in ("value_error", "assertion_error"):
         message = " ".join(str(context["error"]).split())
         return message if message.endswith((".", "?")) else f"{message}."

@@ -4,6 +4,7 @@ PyYAML's loaders would turn `no` into False and `007` into 7, keep the last of t
 aliases without bound. So only its parser is used, and the types come later, from the settings.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from deconfound.errors import InputError
 
 MAX_VALUES = 20_000
 MAX_CHARACTERS = 10_000_000
+NO_BREAK_SPACE = "holds a no-break space. Type an ordinary space in its place."
+_NO_BREAK_SPACE = re.compile(r"^ *(-|[\w-]+:)?\xa0", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def parse(text: str, origin: Origin) -> Node | None:
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_error(error, text, origin)) from error
     except yaml.reader.ReaderError as error:
-        where = origin.at(yaml.Mark("", 0, text.count("\n", 0, error.position), 0, None, 0))
+        where = origin.at(_mark(text, error.position))
         raise InputError(f"{where}: holds a control character. Remove it.") from error
     documents = [node for node in documents if node.value != ""]
     if len(documents) > 1:
@@ -139,16 +142,19 @@ def _events(text: str) -> Iterator[yaml.Event]:
     return iter(yaml.parse(text, Loader=yaml.SafeLoader))
 
 
+def _mark(text: str, position: int) -> yaml.Mark:
+    return yaml.Mark("", position, text.count("\n", 0, position), 0, None, 0)
+
+
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> str:
     problem, mark = str(error.problem), error.problem_mark
     unclosed = any(part in str(error.context) for part in ("flow", "quoted scalar", "simple key"))
     if unclosed and "escape" not in problem:
         mark = error.context_mark or mark
-    line = text.split("\n")[min(mark.line, text.count("\n"))] if mark else ""
+    if pasted := _NO_BREAK_SPACE.search(text):  # YAML fails only lines later, where the cause is not seen
+        return f"{origin.at(_mark(text, pasted.start()))}: {NO_BREAK_SPACE}"
     if "\\t" in problem:
         cause = "holds a tab, which YAML does not allow here. Use spaces."
-    elif "\xa0" in line:
-        cause = "holds a no-break space. Type an ordinary space in its place."
     elif "escape" in problem:
         cause = "a backslash is an escape inside double quotes. Use single quotes."
     elif "simple key" in str(error.context):

@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from zipfile import is_zipfile
 
-from deconfound.data.files import extension, find_files, one_line, shown
+from deconfound.data.files import extension, find_files, one_line, opened, shown
 from deconfound.data.findings import Findings
 from deconfound.data.record import OPTIONAL_COLUMNS
 from deconfound.data.settings import Source
@@ -16,6 +17,7 @@ from deconfound.data.starter.layouts import layout, published_layout
 from deconfound.data.starter.profile import profile
 from deconfound.data.starter.template import job_text
 from deconfound.data.tables.row import Request
+from deconfound.data.tables.workbook import likeliest_sheet
 from deconfound.errors import InputError
 from deconfound.store.location import Location, is_uri
 
@@ -56,7 +58,11 @@ def _guess(files: list[Location]) -> Guess:
     findings.raise_problems()
     if not table.rows:
         raise InputError(f"{shown(files[0])}: has no rows of data. Check that it was exported whole.")
-    return published_layout(table) or infer(table, shown(files[0]))
+    guess = published_layout(table) or infer(table, shown(files[0]))
+    if len(files) == 1 and extension(files[0].name) == "xlsx":
+        with opened(files[0]) as stream:
+            guess.sheet = likeliest_sheet(stream, shown(files[0]), request) if is_zipfile(stream) else None
+    return guess
 
 
 def _beside(data: str, files: list[Location]) -> Path:

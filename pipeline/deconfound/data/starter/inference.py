@@ -29,6 +29,7 @@ class Guess:
     columns: dict[str, str | tuple[str, ...] | None] = field(default_factory=dict)
     labels: dict[str, str | None] = field(default_factory=dict)
     format: str | None = None
+    sheet: str | None = None
     is_labelled: bool = True
     notes: list[str] = field(default_factory=list)
     """What the user should check."""

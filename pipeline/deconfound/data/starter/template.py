@@ -61,6 +61,7 @@ def _data(guess: Guess, path: str) -> list[str]:
     keys = {
         "path": (path, ""),
         "format": (guess.format, "a published layout"),
+        "sheet": (guess.sheet, "of several in the workbook"),
         "columns": (guess.columns, "the task's name: the table's"),
         "labels": (guess.labels, "the table's label: the task's"),
     }

@@ -7,11 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deconfound.data.files import one_line
-from deconfound.data.limits import MAX_DEPTH, check_rows, check_size
+from deconfound.data.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, check_rows, check_size
 from deconfound.data.tables.row import Request, Row
 from deconfound.errors import InputError
-
-_BATCH_ROWS = 256
 
 
 def parquet_rows(stream: IO[bytes], file: str, request: Request) -> Iterator[Row]:
@@ -19,9 +17,9 @@ def parquet_rows(stream: IO[bytes], file: str, request: Request) -> Iterator[Row
         table = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
         names = tuple(table.schema_arrow.names)
         used = [name for name in dict.fromkeys(names) if request.wants(name)] or list(names[:1])
-        _check_limits(table, used, file)
+        batch_rows = _safe_batch_rows(table, used, file)
         number = size = 0
-        for batch in table.iter_batches(_BATCH_ROWS, columns=used, use_threads=False):
+        for batch in table.iter_batches(batch_rows, columns=used, use_threads=False):
             size += batch.nbytes  # the metadata counts a repeated value once
             check_size(file, size)
             read = dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
@@ -32,7 +30,8 @@ def parquet_rows(stream: IO[bytes], file: str, request: Request) -> Iterator[Row
         raise InputError(f"{file}: is not readable Parquet ({one_line(error)}). Export it again.") from error
 
 
-def _check_limits(table: pq.ParquetFile, used: list[str], file: str) -> None:
+def _safe_batch_rows(table: pq.ParquetFile, used: list[str], file: str) -> int:
+    """Check the limits that the metadata can show. A file that packs very well may repeat one huge value."""
     check_rows(file, table.metadata.num_rows)
     if any(_depth(field.type) > MAX_DEPTH for field in table.schema_arrow):
         raise InputError(f"{file}: is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
@@ -40,7 +39,9 @@ def _check_limits(table: pq.ParquetFile, used: list[str], file: str) -> None:
     chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
     chunks = [c for c in chunks if c.path_in_schema in used or c.path_in_schema.partition(".")[0] in used]
     packed = sum(chunk.total_compressed_size for chunk in chunks)
-    check_size(file, sum(chunk.total_uncompressed_size for chunk in chunks), packed)
+    size = sum(chunk.total_uncompressed_size for chunk in chunks)
+    check_size(file, size, packed)
+    return 4 if size > max(MAX_FIELD_CHARACTERS, 15 * packed) else 256
 
 
 def _depth(kind: pa.DataType) -> int:

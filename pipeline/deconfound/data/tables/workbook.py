@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import IO, Any
 
@@ -21,6 +21,20 @@ _FIXED_DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
 def workbook_rows(stream: IO[bytes], file: str, sheet: str | None, request: Request) -> Iterator[Row]:
+    with _sheets(stream, file) as sheets:
+        if found := _choose(sheets, file, sheet, request):
+            yield from body(file, _cells(found[0], file), found[1], request)
+
+
+def likeliest_sheet(stream: IO[bytes], file: str, request: Request) -> str | None:
+    """The name of the sheet that `workbook_rows` would read, if there are others beside it."""
+    with _sheets(stream, file) as sheets:
+        found = _choose(sheets, file, None, request) if len(sheets) > 1 else None
+        return found[0].title if found else None
+
+
+@contextmanager
+def _sheets(stream: IO[bytes], file: str) -> Iterator[list[Any]]:
     import openpyxl
 
     try:
@@ -34,8 +48,7 @@ def workbook_rows(stream: IO[bytes], file: str, sheet: str | None, request: Requ
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, never about values
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            if found := _choose(book.worksheets, file, sheet, request):
-                yield from body(file, _cells(found[0], file), found[1], request)
+            yield list(book.worksheets)
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
