@@ -89,6 +89,10 @@ def test_fever_suffixes_name_the_variant_and_its_original():
     assert {row["source_id"] for row in variants} == {"25"}
 
 
+def test_fever_lines_saved_as_one_list_read_the_same():
+    assert read("fever-symmetric", f"[{','.join(FEVER.splitlines())}]") == read("fever-symmetric", FEVER)
+
+
 @pytest.mark.parametrize(
     ("tokens", "prose"),
     [

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from math_verify import LatexExtractionConfig, parse, verify
-from sympy import latex
+from sympy import latex  # type: ignore[import-untyped]
 
 
 def _parsed(answer: str) -> Any:

@@ -29,7 +29,12 @@ class Layout:
         return self._parsed(self._text(content), None)
 
     def lines(self, content: bytes) -> Iterator["Entry"]:
-        for number, line in enumerate(self._text(content).split("\n"), start=1):
+        """JSON Lines, or the same objects saved as one JSON list."""
+        text = self._text(content)
+        if text.lstrip().startswith("[") and isinstance(items := self._parsed(text, None), list):
+            yield from (self.entry(f"item {number}", item) for number, item in enumerate(items, start=1))
+            return
+        for number, line in enumerate(text.split("\n"), start=1):
             if line.strip():
                 place = f"line {number}"
                 yield self.entry(place, self._parsed(line.removeprefix("\ufeff"), place))
