@@ -4,7 +4,7 @@ P(answer | do(prompt)) = sum over chains r of P(r | prompt) * P(answer | do(r))
 """
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
@@ -59,15 +59,13 @@ async def _sample_chains(example: Example, ctx: Context) -> tuple[list[str], lis
 
 def _cluster(chains: list[str], vectors: np.ndarray, k: int, seed: int) -> list[Cluster]:
     """Identical chains are clustered once, weighted by their count."""
-    counts = Counter(chains)
-    first = [chains.index(chain) for chain in counts]
+    positions = defaultdict(list)
+    for position, chain in enumerate(chains):
+        positions[chain].append(position)
+    copies = list(positions.values())
     return [
-        Cluster(
-            first[c.centre],
-            tuple(i for i, chain in enumerate(chains) if first.index(chains.index(chain)) in c.members),
-            c.weight,
-        )
-        for c in cluster(vectors[first], list(counts.values()), k, seed)
+        Cluster(copies[c.centre][0], tuple(sorted(i for m in c.members for i in copies[m])), c.weight)
+        for c in cluster(vectors[[same[0] for same in copies]], list(map(len, copies)), k, seed)
     ]
 
 

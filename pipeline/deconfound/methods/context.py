@@ -19,7 +19,7 @@ from deconfound.tasks.grading import canonical
 from deconfound.tasks.prompts import Prompt, question
 from deconfound.tasks.task import Task
 
-Embed = Callable[[tuple[str, ...]], Awaitable[np.ndarray]]
+Embed = Callable[[Sequence[str]], Awaitable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,11 @@ class Context:
     def seed(self, stage: str, number: int = 0) -> int:
         return derive_seed(self.resources.seed, self.example.id, stage, number)
 
-    async def sample(self, prompt: Prompt, stage: str, *, n: int = 1, number: int = 0) -> list[Generation]:
+    async def sample(
+        self, prompt: Prompt, stage: str, *, n: int = 1, number: int = 0, stop: str | None = None
+    ) -> list[Generation]:
         reply = await self.resources.llm.sample(
-            prompt, self.sampling, n=n, seed=self.seed(stage, number), stop=(self.task.next_question,)
+            prompt, self.sampling, n=n, seed=self.seed(stage, number), stop=(stop or self.task.next_question,)
         )
         self.replies.append(reply)
         completions = reply.response.completions
@@ -61,7 +63,7 @@ class Context:
         return [Generation(c.text, c.cut_off, answers[c]) for c in completions]
 
     async def embed(self, texts: Sequence[str], *, aligned: bool) -> np.ndarray:
-        return await self.resources.encoders[aligned](tuple(texts))
+        return await self.resources.encoders[aligned](texts)
 
     async def nearest_demonstrations(self) -> list[Example]:
         """By the untuned encoder, so that alignment never moves a baseline."""

@@ -48,12 +48,14 @@ def find_checkpoint(name: str, revision: str | None, section: str) -> Checkpoint
     return Checkpoint(digest(name, commit), commit, _dtype(config, section))
 
 
-def model_identity(settings: ModelSettings, checkpoint: Checkpoint | None) -> dict[str, object]:
+def model_identity(
+    settings: ModelSettings, checkpoint: Checkpoint | None, dtype: str | None
+) -> dict[str, object]:
     """What decides a model's replies, by job key."""
     arguments = {key: value for key, value in settings.engine_args.items() if key not in _CAPACITY_ARGUMENTS}
     if checkpoint:
-        identity = {"model.name (its files)": checkpoint.fingerprint, "model.dtype": settings.dtype}
-        return {**identity, "model.engine_args": arguments}
+        files = {"fingerprint": checkpoint.fingerprint}
+        return {"model.name (its files)": files, "model.dtype": dtype, "model.engine_args": arguments}
     return {
         "model.name": settings.name,
         "model.base_url": (settings.base_url or "").rstrip("/"),

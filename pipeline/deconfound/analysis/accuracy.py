@@ -1,0 +1,107 @@
+"""Accuracy by split, and the drop from originals to their variants."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from deconfound.analysis.intervals import estimate
+from deconfound.tasks.example import ORIGINAL, is_adversarial
+
+ADVERSARIAL, OVERALL, WORST_CASE = "adversarial", "overall", "worst-case"
+COLUMNS = ["id", "source_id", "variant", "group", "answer", "correct", "f1", "error"]
+
+
+class Drop(BaseModel):
+    method: str
+    split: str
+    n: int
+    value: float
+    low: float
+    high: float
+
+
+class Accuracy(Drop):
+    unreadable: int
+    failed: int
+    f1: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One method's labelled rows. Unreadable and failed ones are wrong."""
+
+    method: str
+    correct: np.ndarray
+    unreadable: np.ndarray
+    failed: np.ndarray
+    f1: np.ndarray
+    group: np.ndarray
+    original: np.ndarray
+    """Each row's original, as a row number; -1 while that has no prediction."""
+    splits: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, method: str, predictions: pa.Table) -> Self:
+        table = predictions.filter(predictions["correct"].is_valid()).combine_chunks()
+        names = sorted(filter(is_adversarial, table["variant"].unique().tolist()))
+
+        def rows_of(*variants: str) -> np.ndarray:
+            return np.asarray(pc.is_in(table["variant"], pa.array(variants, pa.string())))
+
+        splits = {
+            ORIGINAL: rows_of(ORIGINAL),
+            ADVERSARIAL: rows_of(*names),
+            OVERALL: rows_of(ORIGINAL, *names),
+        }
+        failed = np.asarray(table["error"].is_valid())
+        return cls(
+            method,
+            correct=np.asarray(table["correct"], dtype=float),
+            unreadable=np.asarray(table["answer"].is_null()) & ~failed,
+            failed=failed,
+            f1=np.asarray(table["f1"], dtype=float),
+            group=np.asarray(pc.index_in(table["group"], table["group"].unique())),
+            original=np.asarray(pc.index_in(table["source_id"], table["id"]).fill_null(-1)),
+            splits=splits | {name: rows_of(name) for name in names if name not in splits},
+        )
+
+    def accuracy(self) -> list[Accuracy]:
+        figures = [
+            self._accuracy(name, rows, self.correct) for name, rows in self.splits.items() if rows.any()
+        ]
+        variants = self.splits[ADVERSARIAL] & (self.original >= 0)
+        if not variants.any():
+            return figures
+        worst = self.correct.copy()
+        np.minimum.at(worst, self.original[variants], self.correct[variants])
+        attacked = np.isin(np.arange(len(worst)), self.original[variants])
+        return [*figures, self._accuracy(WORST_CASE, attacked, worst, counted=attacked | variants)]
+
+    def drops(self) -> list[Drop]:
+        figures = []
+        for name, split in self.splits.items():
+            rows = split & (self.original >= 0)
+            if name not in (ORIGINAL, OVERALL) and rows.any():
+                lost = self.correct[self.original[rows]] - self.correct[rows]
+                interval = estimate(lost, self.group[rows], lowest=-1.0)._asdict()
+                figures.append(Drop(method=self.method, split=name, n=len(lost), **interval))
+        return figures
+
+    def _accuracy(
+        self, split: str, rows: np.ndarray, scores: np.ndarray, counted: np.ndarray | None = None
+    ) -> Accuracy:
+        f1 = float(self.f1[rows].mean()) if counted is None else np.nan
+        counted = rows if counted is None else counted
+        return Accuracy(
+            method=self.method,
+            split=split,
+            n=int(rows.sum()),
+            **estimate(scores[rows], self.group[rows])._asdict(),
+            unreadable=int(self.unreadable[counted].sum()),
+            failed=int(self.failed[counted].sum()),
+            f1=None if np.isnan(f1) else f1,
+        )

@@ -1,0 +1,43 @@
+"""The command line: parse, call, print. Each command imports what it needs when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from deconfound.cli import commands
+from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.report.console import console, say
+from deconfound.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (commands.demo, commands.check, commands.run, commands.perturb, commands.report):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Measure what a language model loses on adversarial data, and win some back with Causal Prompting."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="deconfound")
+    except DeconfoundError as error:
+        cure = (
+            " What was finished is saved: the same command continues."
+            if isinstance(error, Incomplete)
+            else ""
+        )
+        say(f"{str(error).strip()}{cure}", "red", to=console(stderr=True))
+        sys.exit(error.exit_status)

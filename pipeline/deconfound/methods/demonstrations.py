@@ -1,0 +1,51 @@
+"""How the LLM turns labelled examples into demonstrations."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from deconfound.hashing import digest
+from deconfound.methods.context import Context
+from deconfound.methods.library import class_of
+from deconfound.tasks import prompts
+from deconfound.tasks.example import Example
+from deconfound.tasks.extraction import without_answer
+from deconfound.tasks.grading import is_correct
+from deconfound.tasks.task import Task
+from deconfound.tasks.thinking import without_thinking
+
+
+async def reason(example: Example, ctx: Context) -> str | None:
+    """A chain of thought, if it reaches the right answer."""
+    prompt = prompts.for_reasoned_answer(ctx.task, ctx.random_demonstrations(0), example)
+    (generation,) = await ctx.sample(prompt, "reason")
+    right = is_correct(ctx.task, generation.answer, example)
+    return without_answer(ctx.task, generation.text) if right and not generation.cut_off else None
+
+
+async def rationalise(example: Example, ctx: Context) -> str | None:
+    """A chain of thought written with the label in sight, unless it argues for another."""
+    prompt = prompts.for_rationale(ctx.task, ctx.random_demonstrations(0), example)
+    (generation,) = await ctx.sample(prompt, "rationalise")
+    agrees = generation.answer is None or is_correct(ctx.task, generation.answer, example)
+    return without_answer(ctx.task, generation.text) if agrees and not generation.cut_off else None
+
+
+async def paraphrase(example: Example, ctx: Context) -> str | None:
+    """The positive for alignment: the same chain in other words."""
+    prompt = prompts.for_paraphrase(example.reasoning or "")
+    (generation,) = await ctx.sample(prompt, "paraphrase", stop=prompts.NEXT_PARAPHRASE)
+    return None if generation.cut_off else without_thinking(generation.text)
+
+
+WRITERS = {"reason": reason, "rationalise": rationalise, "paraphrase": paraphrase}
+
+
+def to_rationalise(task: Task, candidates: Sequence[Example], at_least: int, seed: int) -> list[Example]:
+    """Enough of the candidates without a chain to bring each label up to `at_least`."""
+    counts = Counter(class_of(task, example) for example in candidates if example.reasoning)
+    chosen = []
+    for example in sorted(candidates, key=lambda e: digest(seed, "rationalise", e.id)):
+        if not example.reasoning and counts[class_of(task, example)] < at_least:
+            counts[class_of(task, example)] += 1
+            chosen.append(example)
+    return chosen

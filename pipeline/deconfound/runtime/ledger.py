@@ -1,0 +1,73 @@
+"""What outlives a worker: one small actor, beside the driver, that knows who was working on what.
+
+A worker that dies takes many examples with it, and can't say which one killed it. So an example gets a
+strike whenever it is begun, and loses them all when it ends. With two it runs alone, and with four it is
+given up.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from deconfound.errors import DeconfoundError
+
+ALONE, GIVEN_UP = 2, 4
+_OUTAGE = 32
+"""So many examples in a row that could not reach the model stop the run."""
+
+
+@dataclass
+class Status:
+    ready: bool = False
+    finished: int = 0
+    given_up: list[str] = field(default_factory=list)
+    unavailable: DeconfoundError | None = None
+    halted: DeconfoundError | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class Ledger:
+    def open(self, credentials: dict[str, str], assignment: bytes) -> None:
+        """Begin a stage."""
+        self._assignment = credentials, assignment
+        self._status = Status()
+        self._strikes: Counter[str] = Counter()
+        self._finished: set[str] = set()
+        self._unavailable_in_a_row = 0
+
+    def assignment(self) -> tuple[dict[str, str], bytes]:
+        return self._assignment
+
+    def ready(self) -> None:
+        self._status.ready = True
+
+    def strikes(self, ids: list[str]) -> list[int]:
+        self._status.given_up = [id for id, strikes in self._strikes.items() if strikes >= GIVEN_UP]
+        return [self._strikes[id] for id in ids]
+
+    def begin(self, id: str) -> bool:
+        """Whether to go ahead."""
+        if not self._status.halted:
+            self._strikes[id] += 1
+        return not self._status.halted
+
+    def end(self, id: str, unavailable: DeconfoundError | None) -> None:
+        del self._strikes[id]
+        if unavailable is None:
+            self._unavailable_in_a_row = 0
+            self._finished.add(id)
+            self._status.finished = len(self._finished)
+            return
+        self._status.unavailable = unavailable
+        self._unavailable_in_a_row += 1
+        if self._unavailable_in_a_row >= _OUTAGE:
+            self.halt(unavailable)
+
+    def note(self, text: str) -> None:
+        if text not in self._status.notes:
+            self._status.notes.append(text)
+
+    def halt(self, reason: DeconfoundError) -> None:
+        self._status.halted = self._status.halted or reason
+
+    def status(self) -> Status:
+        return self._status

@@ -1,0 +1,175 @@
+"""A whole job: from its settings to its summary, continuing whatever the run folder already holds."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
+
+from deconfound.analysis.summary import Summary, summarise
+from deconfound.data.writing import check_table_name, write_examples
+from deconfound.errors import Incomplete, InputError
+from deconfound.hashing import digest
+from deconfound.job import Job
+from deconfound.methods.table import METHODS
+from deconfound.runtime.credentials import credentials
+from deconfound.runtime.plan import Plan
+from deconfound.runtime.runner import Runner, missing
+from deconfound.runtime.stages import Stages
+from deconfound.store.claim import claim
+from deconfound.store.location import Location
+from deconfound.store.manifest import DemonstrationCount, Manifest, PerturbationCount
+from deconfound.store.redaction import redact
+from deconfound.store.run_folder import RunFolder
+from deconfound.tasks.example import Example
+from deconfound.training.stored import epoch_losses
+from deconfound.version import __version__
+
+_DEFAULT_CACHE = ".deconfound-cache"
+_LIBRARIES = ("ray", "torch", "transformers", "vllm", "openai", "faiss-cpu", "scikit-learn", "pyarrow")
+
+
+def run_job(job: Job, out: Location) -> Summary:
+    """Raises `Incomplete` when work is left. What is done by then is saved and summarised."""
+    folder = RunFolder(out)
+    with _storage_errors(out, starting=True):
+        folder.require_own()
+        stored = folder.stored_methods()
+        plan = Plan(job, folder.read_manifest() if stored else None)
+        plan.records()
+    with _storage_errors(out), claim(out), _stages(plan, folder, _cache(job, out)) as stages:
+        manifest = _begin(stages)
+        try:
+            _compute(stages, manifest)
+        except BaseException:
+            with suppress(OSError):
+                _finish(stages, manifest)
+            raise
+        return _finish(stages, manifest)
+
+
+def perturb_job(job: Job, out: Location) -> tuple[list[Example], list[PerturbationCount]]:
+    """Write the job's examples, with their variants, as a table."""
+    check_table_name(out)
+    if not job.perturb:
+        raise InputError("The job has no perturbations. Add some, as in --set perturb=[typos].")
+    plan, cache = Plan(job), _cache(job, out)
+    with _storage_errors(out), tempfile.TemporaryDirectory() as scratch:
+        # In the cache an interrupted command continues; a model that may have changed starts afresh.
+        lasting = cache and (job.model.revision or not job.model.is_endpoint)
+        work = cache / "perturb" if cache and lasting else Location.of(scratch)
+        with _stages(plan, RunFolder(work), cache) as stages:
+            examples = stages.examples()
+        write_examples(examples, job.task, out)
+    return examples, list(plan.variants.counts.values())
+
+
+def _begin(stages: Stages) -> Manifest:
+    """Refuse a job that would not have computed the stored rows; else record it."""
+    plan, folder, job = stages.plan, stages.folder, stages.plan.job
+    previous, stored = folder.read_manifest(), folder.stored_methods()
+    stages.settle_precision()
+    determinants = {name: plan.determinants(name) for name in METHODS if name in {*job.methods, *stored}}
+    model, encoder = plan.records()
+    if previous and stored:
+        folder.require_unchanged({name: previous.determinants[name] for name in stored}, determinants)
+    else:
+        previous = Manifest(model=model, methods=[])
+    manifest = previous.model_copy(
+        update={
+            "versions": _versions(),
+            "model": model,
+            "encoder": encoder,
+            "methods": list(job.methods),
+            "determinants": determinants,
+            "fingerprints": {name: digest(values) for name, values in determinants.items()},
+            "transductive": plan.data.transductive,
+        }
+    )
+    folder.write_manifest(manifest)
+    folder.write_job(redact(job.model_dump(mode="json")))
+    (folder.root / "summary.json").delete()  # it may say "complete" of fewer methods
+    if not stored:
+        folder.predictions.append(0, [])  # so that readers find a table from the start
+    return manifest
+
+
+def _compute(stages: Stages, manifest: Manifest) -> None:
+    plan, folder, job = stages.plan, stages.folder, stages.plan.job
+    examples = stages.examples()
+    manifest.examples, manifest.perturbations = len(examples), list(plan.variants.counts.values())
+    folder.write_manifest(manifest)
+    todo = missing(folder.predictions, job.methods, examples)
+    lacking = {method for items in todo.values() for _, methods in items for method in methods}
+    del todo
+    if not (methods := tuple(name for name in job.methods if name in lacking)):
+        return
+    folder.write_examples(examples)
+    demonstrations, aligned = [], None
+    if any(METHODS[name].few_shot for name in methods):
+        demonstrations, rationalised = stages.demonstrations()
+        folder.write_demonstrations(demonstrations, rationalised)
+        manifest.demonstrations = DemonstrationCount(
+            candidates=len(plan.candidates), kept=len(demonstrations), rationalised=len(rationalised)
+        )
+        _note_gaps(stages, demonstrations)
+    if any(METHODS[name].aligned for name in methods):
+        aligned = stages.aligned_encoder(demonstrations)
+        manifest.alignment_losses = epoch_losses(aligned) if aligned else []
+    _record(stages, manifest)
+    stages.answers(examples, methods, demonstrations, aligned)
+
+
+def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:
+    task = stages.plan.job.task
+    shown = {demonstration.label for demonstration in demonstrations}
+    if not demonstrations:
+        stages.runner.note(
+            "There are no demonstrations, so every method runs without. Give data.train more rows."
+        )
+    elif task.answer == "label" and (absent := [label for label in task.labels if label not in shown]):
+        stages.runner.note(
+            f"No demonstration has the label {', '.join(absent)}. Give data.train more such rows."
+        )
+
+
+def _record(stages: Stages, manifest: Manifest) -> None:
+    manifest.notes = list(dict.fromkeys([*manifest.notes, *stages.runner.notes]))
+    stages.folder.write_manifest(manifest)
+
+
+def _finish(stages: Stages, manifest: Manifest) -> Summary:
+    _record(stages, manifest)
+    return summarise(stages.folder)
+
+
+@contextmanager
+def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[Stages]:
+    with Runner([folder.root, *filter(None, [cache])], credentials(plan.job.model)) as runner:
+        for warning in plan.data.warnings:
+            runner.note(warning)
+        yield Stages(plan, folder, cache, runner)
+
+
+def _cache(job: Job, out: Location) -> Location | None:
+    """By default beside the output, which on a cluster is already shared storage."""
+    if job.cache is None:
+        return out.parent / _DEFAULT_CACHE
+    return Location.of(job.cache) if job.cache else None
+
+
+@contextmanager
+def _storage_errors(out: Location, *, starting: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if starting or isinstance(error, PermissionError | NotADirectoryError | FileExistsError):
+            raise InputError(f"Cannot use {out}: {error}. Check --out and cache.") from error
+        raise Incomplete(f"Could not read or write {out}: {error}.") from error
+
+
+def _versions() -> dict[str, str]:
+    versions = {"deconfound": __version__}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    return versions

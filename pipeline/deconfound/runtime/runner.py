@@ -1,0 +1,143 @@
+"""Runs stages to their end. Ray starts only when some stage has work left."""
+
+import pickle
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.report.progress import Progress
+from deconfound.runtime.ledger import Ledger, Status
+from deconfound.runtime.placement import Nodes, Placement, survey
+from deconfound.runtime.session import ray_session
+from deconfound.runtime.stage import CRASHED, Item, Stage
+from deconfound.store.location import Location
+from deconfound.store.shards import Shards, shard_size
+from deconfound.tasks.example import Example
+
+Todo = dict[int, list[tuple[Example, tuple[str, ...]]]]
+"""By shard, the examples that lack rows, each with the methods that it lacks."""
+_KILLERS_OF_A_BROKEN_POOL = 3
+
+
+class Runner(ExitStack):
+    def __init__(self, shared: Sequence[Location], credentials: dict[str, str]) -> None:
+        """Workers must be able to see every folder in `shared`; the first takes Ray's log."""
+        super().__init__()
+        self._shared, self._credentials = shared, credentials
+        self.progress = Progress()
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            self.progress.note(text)
+
+    @cached_property
+    def nodes(self) -> list[Nodes]:
+        """Asking connects to Ray."""
+        home = self._shared[0]
+        logs = Path(home.path if home.is_local else self.enter_context(tempfile.TemporaryDirectory()))
+        logs.mkdir(parents=True, exist_ok=True)
+        self.enter_context(ray_session(logs / "ray.log"))
+        return survey()
+
+    def run(
+        self,
+        stage: Stage,
+        examples: Sequence[Example],
+        placement: Placement,
+        related: Callable[[Example], tuple[Example, ...]] = lambda example: (),
+    ) -> None:
+        """Compute the rows that are missing, or raise. `placement` comes from `nodes`, so Ray is running."""
+        import ray
+
+        from deconfound.runtime.actor import Assignment, pack
+        from deconfound.runtime.pool import run_pool
+
+        todo = missing(stage.shards, stage.methods, examples)
+        done = len(examples) - sum(map(len, todo.values()))
+        blocks = [
+            pack(n, [Item(e, related(e), methods) for e, methods in items]) for n, items in todo.items()
+        ]
+        del todo
+        assignment = Assignment(stage, placement.concurrency, tuple(map(_marker, self._shared)))
+        ray.get(self._ledger.open.remote(self._credentials, pickle.dumps(assignment)))
+        with self.progress.stage(stage.title, len(examples), done) as update:
+
+            def watch(status: Status) -> None:
+                update(done + status.finished if status.ready else None)
+                for note in status.notes:
+                    self.note(note)
+                if len(status.given_up) >= _KILLERS_OF_A_BROKEN_POOL:
+                    _require_some_success(done + status.finished)
+
+            status = run_pool(blocks, shard_size(len(examples)), placement, self._ledger, watch)
+        if status.halted:
+            raise status.halted
+        if status.given_up:
+            _require_some_success(done + status.finished)
+            _flag_killers(stage, examples, set(status.given_up))
+        if left := sum(map(len, missing(stage.shards, stage.methods, examples).values())):
+            raise Incomplete(
+                f"{left:,} of {len(examples):,} examples are still to do. {status.unavailable or ''}"
+            )
+
+    @cached_property
+    def _ledger(self) -> Any:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        ledger = ray.remote(num_cpus=0, scheduling_strategy=beside_driver)(Ledger).remote()
+        self.callback(ray.kill, ledger)
+        return ledger
+
+
+def missing(shards: Shards, methods: tuple[str, ...], examples: Sequence[Example]) -> Todo:
+    size = shard_size(len(examples))
+
+    def lacking(number: int) -> Iterator[tuple[Example, tuple[str, ...]]]:
+        saved = shards.saved(number)
+        for example in examples[number * size : (number + 1) * size]:
+            if absent := tuple(method for method in methods if (example.id, method) not in saved):
+                yield example, methods if absent == methods else absent
+
+    numbers = range(-(-len(examples) // size))
+    with ThreadPoolExecutor(1 if shards.folder.is_local else 16) as pool:
+        found = pool.map(lambda number: list(lacking(number)), numbers)
+        return {number: items for number, items in zip(numbers, found, strict=True) if items}
+
+
+def _marker(folder: Location) -> Location:
+    """A file whose name no other folder has."""
+    markers = folder / ".identity"
+    if not markers.children():
+        (markers / uuid.uuid4().hex).write(b"")
+    return markers.children()[0]
+
+
+def _require_some_success(finished: int) -> None:
+    """An example is blamed for killing its worker only where others show that workers can live."""
+    if not finished:
+        raise DeconfoundError(
+            "Workers die on every example, most likely for lack of memory. "
+            "Lower model.concurrency or sampling.max_tokens, or use larger nodes."
+        )
+
+
+def _flag_killers(stage: Stage, examples: Sequence[Example], killers: set[str]) -> None:
+    for number, items in missing(stage.shards, stage.methods, examples).items():
+        rows = [
+            stage.failed_row(example, method, CRASHED, "It killed its worker each time, also when run alone.")
+            for example, methods in items
+            if example.id in killers
+            for method in methods
+        ]
+        if rows:
+            stage.shards.append(number, rows)

@@ -1,0 +1,200 @@
+"""The stages of a job, in order: variants, demonstrations, alignment, index, answers.
+
+Each is named by a fingerprint of what decides it, and does only what its folder doesn't hold yet.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.util import find_spec
+
+from deconfound.errors import InputError
+from deconfound.hashing import digest
+from deconfound.methods.demonstrations import to_rationalise
+from deconfound.methods.library import has_choice
+from deconfound.methods.table import METHODS
+from deconfound.models.cache import compact
+from deconfound.models.llm import ENGINES
+from deconfound.models.settings import EncoderSettings
+from deconfound.runtime.placement import Placement, choose_engine, default_gpus, place, place_model
+from deconfound.runtime.plan import Plan, content_digest
+from deconfound.runtime.runner import Runner, missing
+from deconfound.runtime.stage import Stage, Worker
+from deconfound.runtime.variants import originals, rewrites, sibling_finder
+from deconfound.runtime.workers import (
+    QUESTION,
+    Answerer,
+    Demonstrator,
+    EncoderRecipe,
+    Indexer,
+    LLMRecipe,
+    Rewriter,
+    unanswered,
+)
+from deconfound.store.location import Location
+from deconfound.store.run_folder import RunFolder
+from deconfound.store.shards import Shards
+from deconfound.tasks.example import Example
+from deconfound.training.align import align, is_aligned
+
+FEWEST_PAIRS_TO_ALIGN = 32
+_TEXTS_PER_ENCODER = 64
+
+
+@dataclass
+class Stages:
+    plan: Plan
+    folder: RunFolder
+    cache: Location | None
+    runner: Runner
+
+    def __post_init__(self) -> None:
+        self._job = self.plan.job
+
+    def settle_precision(self) -> None:
+        if self.plan.dtype is None and self.plan.model:
+            self.plan.dtype = self.plan.model.dtype if self._placement().gpus else "float32"
+
+    def examples(self) -> list[Example]:
+        """The test data with every variant that the job asks for."""
+        test, variants = self.plan.data.test, self.plan.variants
+        if names := rewrites(self._job):
+            self.settle_precision()
+            sources = originals(test)
+            name = digest(self.plan.generation, content_digest(sources), names)
+            shards = self.folder.stage("variants", name, Rewriter.SCHEMA)
+            load = partial(Rewriter, self._job)
+            self._generate(Stage("Writing variants", shards, names, load), sources, sibling_finder(test))
+            for row in sorted(shards.rows(), key=lambda row: names.index(row["method"])):
+                made = [
+                    Example(**v | {"fields": dict(v["fields"]), "aliases": tuple(v["aliases"])})
+                    for v in row["variants"] or ()
+                ]
+                variants.add(row["method"], made, "the model failed" if row["error"] else row["skipped"])
+        return variants.merged_with(test)
+
+    def demonstrations(self) -> tuple[list[Example], set[str]]:
+        """The demonstrations, and the ids of those that were rationalised."""
+        job, candidates = self._job, self.plan.candidates
+        chains = self._write("reason", "Writing demonstrations", [e for e in candidates if not e.reasoning])
+        candidates = [replace(e, reasoning=e.reasoning or chains.get(e.id)) for e in candidates]
+        scarce = to_rationalise(job.task, candidates, job.demonstrations.at_least, job.seed)
+        rationales = self._write("rationalise", "Rationalising", scarce)
+        candidates = [replace(e, reasoning=e.reasoning or rationales.get(e.id)) for e in candidates]
+        return [example for example in candidates if example.reasoning], set(rationales)
+
+    def aligned_encoder(self, demonstrations: Sequence[Example]) -> Location | None:
+        recipe = self._job.encoder.align
+        if not recipe:
+            return None
+        enough = len(demonstrations) >= FEWEST_PAIRS_TO_ALIGN
+        positives = self._write("paraphrase", "Writing paraphrases", demonstrations if enough else [])
+        pairs = [(d.reasoning or "", positives[d.id]) for d in demonstrations if d.id in positives]
+        if len(pairs) < FEWEST_PAIRS_TO_ALIGN:
+            self.runner.note(
+                f"The encoder was not aligned: that takes {FEWEST_PAIRS_TO_ALIGN} demonstrations with a paraphrase, "
+                f"and there are {len(pairs) if enough else len(demonstrations)}. Give data.train more rows."
+            )
+            return None
+        name = digest(
+            pairs, self.plan.encoder_identity, recipe.model_dump(exclude={"workers"}), self._job.seed
+        )
+        out = (self.cache or self.folder.root) / "encoders" / name
+        if not is_aligned(out):
+            on_gpu = self._job.model.gpus != 0 and bool(default_gpus(self.runner.nodes))
+            with self.runner.progress.stage("Aligning the encoder", recipe.epochs, unit="epoch") as update:
+                align(
+                    pairs,
+                    self._encoder_settings,
+                    seed=self._job.seed,
+                    out=out,
+                    use_gpu=on_gpu,
+                    on_epoch=lambda epoch, loss: update(epoch),
+                )
+        return out
+
+    def answers(
+        self,
+        examples: Sequence[Example],
+        methods: tuple[str, ...],
+        demonstrations: Sequence[Example],
+        aligned: Location | None,
+    ) -> None:
+        job = self._job
+        searches = has_choice(job.task, job.demonstrations, demonstrations)
+        tunings = {METHODS[name].aligned for name in methods if METHODS[name].clusters} | (
+            {False} if searches else set()
+        )
+        encoders = {
+            tuned: EncoderRecipe(self._encoder_settings, aligned if tuned else None) for tuned in tunings
+        }
+        index = self._index(demonstrations, methods, encoders) if searches else None
+        load = partial(Answerer, job, demonstrations=demonstrations, encoders=encoders, index=index)
+        stage = Stage("Answering", self.folder.predictions, methods, load, partial(unanswered, job.task))
+        sources = {e.id: (e,) for e in originals(examples)} if demonstrations else {}
+        self._generate(stage, examples, lambda e: sources.get(e.source_id, ()), encodes=bool(encoders))
+
+    def _index(
+        self,
+        demonstrations: Sequence[Example],
+        methods: Sequence[str],
+        encoders: Mapping[bool, EncoderRecipe],
+    ) -> Shards:
+        retrieving = [encoders[METHODS[name].aligned] for name in methods if METHODS[name].retrieves]
+        parts = {QUESTION: encoders[False]} | {encoder.chains: encoder for encoder in retrieving}
+        name = digest(content_digest(demonstrations), self.plan.encoder_identity, self._job.task.fields)
+        shards = self.folder.stage("index", name, Indexer.SCHEMA)
+        if missing(shards, tuple(parts), demonstrations):
+            gpus = 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
+            stage = Stage("Indexing", shards, tuple(parts), partial(Indexer, self._job.task, parts))
+            self.runner.run(stage, demonstrations, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
+        return shards
+
+    def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
+        """What the writer made of each example, where it made something."""
+        shards = self.folder.stage(
+            writer, digest(self.plan.generation, content_digest(examples)), Demonstrator.SCHEMA
+        )
+        self._generate(Stage(title, shards, (writer,), partial(Demonstrator, self._job)), examples)
+        return {row["id"]: row["text"] for row in shards.rows() if row["text"]}
+
+    def _generate(
+        self,
+        stage: Stage,
+        examples: Sequence[Example],
+        related: Callable[[Example], tuple[Example, ...]] = lambda example: (),
+        *,
+        encodes: bool = False,
+    ) -> None:
+        """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""
+        if not missing(stage.shards, stage.methods, examples):
+            return
+        placement = self._placement(encodes=encodes)
+        llm = self._llm(placement)
+        load: Callable[..., Worker] = stage.load
+        self.runner.run(replace(stage, load=partial(load, llm=llm)), examples, placement, related)
+        if llm.cache:
+            with suppress(OSError):  # only tidying, and it loses nothing
+                compact(llm.cache)
+
+    def _placement(self, *, encodes: bool = False) -> Placement:
+        model = self._job.model
+        if model.engine == "vllm" and not find_spec("vllm"):
+            raise InputError(
+                'model.engine: vLLM is not installed. Install the "vllm" extra, or use transformers.'
+            )
+        return place_model(model, self.runner.nodes, computes=encodes or not model.is_endpoint)
+
+    def _llm(self, placement: Placement) -> LLMRecipe:
+        model, checkpoint = self._job.model, self.plan.model
+        settled = {"revision": checkpoint.revision, "dtype": self.plan.dtype} if checkpoint else {}
+        settings = model.model_copy(update={"gpus": placement.gpus, **settled})
+        # An endpoint without a revision may be another model tomorrow, so its replies stay with this run.
+        home = self.cache if checkpoint or model.revision else self.cache and self.folder.root
+        cache = home / "generations" / digest(self.plan.model_identity) if home else None
+        return LLMRecipe(ENGINES[choose_engine(model, placement.gpus)], settings, cache)
+
+    @property
+    def _encoder_settings(self) -> EncoderSettings:
+        return self._job.encoder.model_copy(update={"revision": self.plan.encoder.revision})

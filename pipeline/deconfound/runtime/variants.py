@@ -1,0 +1,76 @@
+"""The job's perturbations, applied to its originals. Rules need no model, so the driver applies them."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from deconfound.job import Job
+from deconfound.perturb import PERTURBATIONS, Skipped, perturb
+from deconfound.store.manifest import PerturbationCount
+from deconfound.tasks.example import ORIGINAL, Example
+
+
+@dataclass
+class Variants:
+    counts: dict[str, PerturbationCount]
+    by_original: dict[str, list[Example]] = field(default_factory=dict)
+
+    def add(self, name: str, made: Sequence[Example] = (), skipped: str | None = None) -> None:
+        count = self.counts[name]
+        if skipped:
+            count.skipped[skipped] = count.skipped.get(skipped, 0) + 1
+        for variant in made:
+            count.made += 1
+            self.by_original.setdefault(variant.source_id, []).append(variant)
+
+    def merged_with(self, examples: list[Example]) -> list[Example]:
+        """Each original, then its new variants, apart from those that the data already holds."""
+        if not self.by_original:
+            return examples
+        held = {example.id for example in examples}
+        return [
+            row
+            for example in examples
+            for row in (example, *(v for v in self.by_original.get(example.id, ()) if v.id not in held))
+        ]
+
+
+def originals(examples: Sequence[Example]) -> list[Example]:
+    return [example for example in examples if example.variant == ORIGINAL]
+
+
+def sibling_finder(examples: Sequence[Example]) -> Callable[[Example], tuple[Example, ...]]:
+    groups = defaultdict(list)
+    for example in originals(examples):
+        groups[example.group].append(example)
+    return lambda example: tuple(other for other in groups[example.group] if other is not example)
+
+
+def rewrites(job: Job) -> tuple[str, ...]:
+    """The job's perturbations that an LLM writes."""
+    return tuple(name for name in job.perturb if PERTURBATIONS[name].needs_llm)
+
+
+def rule_variants(job: Job, examples: Sequence[Example]) -> Variants:
+    variants = Variants({name: PerturbationCount(name=name) for name in job.perturb})
+    rules = [name for name in job.perturb if name not in rewrites(job)]
+
+    async def apply() -> None:
+        siblings = sibling_finder(examples)
+        for example in originals(examples):
+            related = siblings(example)
+            for name in rules:
+                made = await perturb(
+                    name, example, task=job.task, siblings=related, seed=job.seed, write=None
+                )
+                if isinstance(made, Skipped):
+                    variants.add(name, skipped=made.reason)
+                else:
+                    variants.add(name, made)
+
+    if rules:
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs an event loop
+            thread.submit(asyncio.run, apply()).result()
+    return variants

@@ -1,0 +1,46 @@
+"""What a run folder says about itself."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+FORMAT_VERSION = 1
+Determinants = dict[str, Any]
+"""Everything that decides a method's results, by the job key that a user would know it by."""
+
+
+class ModelRecord(BaseModel):
+    name: str
+    revision: str | None = None
+    dtype: str | None = None
+
+
+class PerturbationCount(BaseModel):
+    name: str
+    made: int = 0
+    skipped: dict[str, int] = {}
+    """Originals by the reason for which they have no variant."""
+
+
+class DemonstrationCount(BaseModel):
+    candidates: int
+    kept: int
+    rationalised: int
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT_VERSION
+    versions: dict[str, str] = {}
+    model: ModelRecord
+    encoder: ModelRecord | None = None
+    methods: list[str]
+    """Those of the latest job. Rows of earlier ones stay in the folder."""
+    fingerprints: dict[str, str] = {}
+    determinants: dict[str, Determinants] = {}
+    examples: int | None = None
+    """None until every variant has been made."""
+    transductive: bool = False
+    perturbations: list[PerturbationCount] = []
+    demonstrations: DemonstrationCount | None = None
+    alignment_losses: list[float] = []
+    notes: list[str] = []

@@ -1,0 +1,112 @@
+"""The layout of a run folder, and the rule that nothing stale is ever continued."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from deconfound.errors import InputError
+from deconfound.store.location import Location
+from deconfound.store.manifest import FORMAT_VERSION, Determinants, Manifest
+from deconfound.store.schemas import EXAMPLES, PREDICTIONS
+from deconfound.store.shards import Shards
+from deconfound.tasks.example import Example
+
+_EXAMPLES_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def predictions(self) -> Shards:
+        return Shards(self.root / "predictions", PREDICTIONS)
+
+    def stage(self, name: str, fingerprint: str, schema: pa.Schema) -> Shards:
+        return Shards(self.root / "stages" / f"{name}-{fingerprint[:16]}", schema)
+
+    def read_manifest(self) -> Manifest | None:
+        file = self.root / "manifest.json"
+        if not file.exists():
+            return None
+        try:
+            stored = json.loads(file.read())
+            if stored["format"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.root} is in format {stored['format']}, and this version of deconfound reads up to "
+                    f"{FORMAT_VERSION}. Upgrade deconfound."
+                )
+            return Manifest.model_validate(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is not a run's manifest. Restore it, or use another folder.") from error
+
+    def require_own(self) -> None:
+        """A first run would overwrite files of the same names, such as the user's own job.yaml."""
+        ours = (
+            "job.yaml",
+            "summary.json",
+            "predictions",
+            "examples.parquet",
+            "demonstrations.jsonl",
+            "stages",
+        )
+        taken = [file.name for file in self.root.children() if file.name in ours]
+        if taken and self.read_manifest() is None:
+            raise InputError(
+                f"{self.root} holds {taken[0]} and is not a run folder. Give --out a new folder."
+            )
+
+    def stored_methods(self) -> set[str]:
+        return {
+            name
+            for table in self.predictions.tables(["method"])
+            for name in table["method"].unique().tolist()
+        }
+
+    def require_unchanged(self, stored: Mapping[str, Determinants], now: Mapping[str, Determinants]) -> None:
+        changes = {}
+        for method, before in stored.items():
+            for key in {**before, **now[method]}:
+                if before.get(key) != now[method].get(key):
+                    changes[key] = _describe(key, before.get(key), now[method].get(key))
+        if changes:
+            raise InputError(
+                f"{self.root} holds results from other settings: {'; '.join(changes.values())}. "
+                "Undo the change, or give --out a new folder."
+            )
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        (self.root / "manifest.json").write(manifest.model_dump_json(indent=1).encode())
+
+    def write_job(self, settings: Mapping[str, Any]) -> None:
+        (self.root / "job.yaml").write(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
+
+    def write_examples(self, examples: Sequence[Example]) -> None:
+        sink = pa.BufferOutputStream()
+        with pq.ParquetWriter(sink, EXAMPLES, compression="zstd") as writer:
+            for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
+                some = examples[start : start + _EXAMPLES_AT_ONCE]
+                columns = {name: [getattr(example, name) for example in some] for name in EXAMPLES.names}
+                writer.write_table(pa.table(columns, EXAMPLES))
+        (self.root / "examples.parquet").write(sink.getvalue())
+
+    def write_demonstrations(self, demonstrations: Iterable[Example], rationalised: set[str]) -> None:
+        """As a training table, which another job can name in `data.train`."""
+        rows = (
+            {"id": d.id, "group": d.group, **d.fields, "reasoning": d.reasoning, "label": d.label}
+            | {"rationalised": d.id in rationalised}
+            for d in demonstrations
+        )
+        lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        (self.root / "demonstrations.jsonl").write(lines.encode())
+
+
+def _describe(key: str, before: object, now: object) -> str:
+    if any(isinstance(value, dict) and "fingerprint" in value for value in (before, now)):
+        return f"{key} changed"
+    return f"{key} was {json.dumps(before)} and is now {json.dumps(now)}"

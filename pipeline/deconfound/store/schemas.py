@@ -1,0 +1,55 @@
+"""The tables of a run folder. Later formats may add columns, and may not change these."""
+
+import pyarrow as pa
+
+_TEXTS = pa.list_(pa.string())
+_GENERATIONS = pa.list_(pa.struct([("text", pa.string()), ("cut_off", pa.bool_()), ("answer", pa.string())]))
+_CLUSTER = pa.struct(
+    [
+        ("centre", pa.int32()),
+        ("members", pa.list_(pa.int32())),
+        ("weight", pa.float64()),
+        ("demonstrations", _TEXTS),
+        ("generations", _GENERATIONS),
+    ]
+)
+
+PREDICTIONS = pa.schema(
+    [
+        ("id", pa.string()),
+        ("source_id", pa.string()),
+        ("variant", pa.string()),
+        ("method", pa.string()),
+        ("label", pa.string()),
+        ("answer", pa.string()),
+        ("correct", pa.bool_()),
+        ("probability", pa.float64()),
+        ("f1", pa.float64()),
+        ("group", pa.string()),
+        ("prompt_tokens", pa.int64()),
+        ("generated_tokens", pa.int64()),
+        ("requests", pa.int32()),
+        ("reused_requests", pa.int32()),
+        ("served_models", _TEXTS),
+        ("flags", _TEXTS),
+        ("error", pa.string()),
+        ("demonstrations", _TEXTS),
+        ("generations", _GENERATIONS),
+        ("chains", _TEXTS),
+        ("clusters", pa.list_(_CLUSTER)),
+        ("votes", pa.list_(pa.struct([("answer", pa.string()), ("weight", pa.float64())]))),
+    ]
+)
+
+EXAMPLES = pa.schema(
+    [
+        ("id", pa.string()),
+        ("source_id", pa.string()),
+        ("variant", pa.string()),
+        ("group", pa.string()),
+        ("fields", pa.map_(pa.string(), pa.string())),
+        ("label", pa.string()),
+        ("aliases", _TEXTS),
+        ("model_labelled", pa.bool_()),
+    ]
+)

@@ -1,0 +1,70 @@
+"""A stage's output: one Parquet file per shard, with one row per example and method.
+
+Shards depend on the data alone, so any number of workers can continue any run. A file is only ever
+replaced whole, by one that holds more rows, so a reader never sees a row twice.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from deconfound.errors import DeconfoundError
+from deconfound.store.location import Location
+
+Row = dict[str, Any]
+_READERS = 8
+
+
+def shard_size(examples: int) -> int:
+    """About the square root: a larger run has both more files and larger ones."""
+    return max(4, 1 << (examples.bit_length() - 1) // 2) if examples else 4
+
+
+def stage_schema(*fields: tuple[str, pa.DataType]) -> pa.Schema:
+    """`error` says why a row could never be computed."""
+    return pa.schema([("id", pa.string()), ("method", pa.string()), *fields, ("error", pa.string())])
+
+
+@dataclass(frozen=True)
+class Shards:
+    folder: Location
+    schema: pa.Schema
+
+    def append(self, number: int, rows: Sequence[Row]) -> None:
+        """Add the rows that the shard doesn't hold yet."""
+        file = self.folder / f"part-{number:05}.parquet"
+        saved = self._read(file) if file.exists() else self.schema.empty_table()
+        known = set(keys(saved))
+        new = pa.Table.from_pylist([r for r in rows if (r["id"], r["method"]) not in known], self.schema)
+        file.write_table(pa.concat_tables([saved, new], promote_options="default"))
+
+    def saved(self, number: int) -> set[tuple[str, str]]:
+        file = self.folder / f"part-{number:05}.parquet"
+        return set(keys(self._read(file, ["id", "method"]))) if file.exists() else set()
+
+    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Every shard in order, a few at a time."""
+        files = (file for file in self.folder.children() if file.name.startswith("part-"))
+        with ThreadPoolExecutor(1 if self.folder.is_local else _READERS) as pool:
+            while some := list(islice(files, _READERS)):
+                yield from pool.map(lambda file: self._read(file, columns), some)
+
+    def rows(self) -> Iterator[Row]:
+        for table in self.tables():
+            yield from table.to_pylist()
+
+    def _read(self, file: Location, columns: list[str] | None = None) -> pa.Table:
+        try:
+            return file.read_table(columns)
+        except pa.ArrowInvalid as error:
+            raise DeconfoundError(
+                f"{file} is damaged. Delete it, and run the job again to redo it."
+            ) from error
+
+
+def keys(table: pa.Table) -> Iterator[tuple[str, str]]:
+    return zip(table["id"].to_pylist(), table["method"].to_pylist(), strict=True)
