@@ -80,7 +80,6 @@ def _dataset(blocks: list[pa.Table], shard_size: int, placement: Placement, ledg
         ),
         num_cpus=placement.cpus,
         num_gpus=placement.gpus,
-        scheduling_strategy="SPREAD",
         runtime_env={"env_vars": variables if placement.gpus else variables | {"CUDA_VISIBLE_DEVICES": ""}},
     )
 

@@ -3,10 +3,12 @@
 import logging
 import os
 import secrets
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
 
 from deconfound.errors import DeconfoundError
@@ -34,10 +36,10 @@ def ray_session(log_file: Path) -> Iterator[None]:
             auth = {} if "RAY_AUTH_MODE" in os.environ else token
             stack.enter_context(environment(LOOPBACK_ENVIRONMENT | _WORKERS | auth))
         stack.enter_context(_logging_to(log_file))
-        if embedded:
-            stack.enter_context(_embedded())
-        elif not connected:
-            stack.enter_context(_cluster(address))
+        if not connected:
+            stack.enter_context(_native_errors_to(log_file))
+            with _keeping_sigterm():
+                stack.enter_context(_embedded() if embedded else _cluster(address))
         yield
 
 
@@ -82,12 +84,17 @@ def _cluster(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the run, and not with a traceback for each of Ray's messages."""
+
+
 @contextmanager
 def _logging_to(file: Path) -> Iterator[None]:
     import ray.data
     import ray.train  # noqa: F401  (importing these installs the handlers that are replaced below)
 
-    handler = logging.FileHandler(file)
+    handler = _LogFile(file)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.train")]
     before = [logger.handlers for logger in loggers]
@@ -100,4 +107,27 @@ def _logging_to(file: Path) -> Iterator[None]:
     finally:
         for logger, handlers in zip(loggers, before, strict=True):
             logger.handlers = handlers
-        handler.close()
+        with suppress(OSError):
+            handler.close()
+
+
+@contextmanager
+def _native_errors_to(file: Path) -> Iterator[None]:
+    """Ray's C++ core writes to the standard error's descriptor. Python keeps the terminal."""
+    with ExitStack() as stack:
+        terminal = stack.enter_context(os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace"))
+        if sys.stderr is sys.__stderr__:
+            stack.enter_context(redirect_stderr(terminal))
+        with file.open("a") as log:
+            os.dup2(log.fileno(), 2)
+        stack.callback(os.dup2, terminal.fileno(), 2)
+        yield
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray's own handler exits at once, before the workers have saved."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if callable(handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
