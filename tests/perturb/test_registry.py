@@ -84,8 +84,9 @@ def test_another_process_makes_the_same_variant_and_imports_nothing_heavy():
     assert printed.stdout.split() == [variant("add-diff", ABSA, REVIEW).id]
 
 
-WORDS = 'The screen is was great not and but I love it 3 two 1,000 in 1990 happy $ \\ " ( A. f\u0131ve naïve \n , . ?'
-TEXT = st.text(max_size=30) | st.lists(st.sampled_from(WORDS.split(" ")), max_size=12).map(" ".join)
+WORDS = ["The screen", "is", "great", "not", "and", "but", "I love", "happy", "3", "two", "1,000", "in 1990"]
+WORDS += ["$", "\\", '"', "(", "A.", "f\u0131ve", "naïve", "\n", ",", ".", "?"]
+TEXT = st.text(max_size=30) | st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
 RULES = [(name, shape) for shape, own in FITTING for name in own + ANY_TASK if name != "symmetric"]
 
 

@@ -39,26 +39,32 @@ def num_word(original: Original) -> Edit | Skipped:
     if isinstance(pair, Skipped):
         return pair
     premise, hypothesis = pair
-    stated = list(_NUMBER.finditer(premise))
-    claimed = list(_NUMBER.finditer(hypothesis))
-    shared = [(p, h) for p in stated for h in claimed if _value(p[0]) == _value(h[0])]
+    stated, claimed = _numbers(premise), _numbers(hypothesis)
+    shared = [value for value in claimed if value in stated]
     if not shared:
         return Skipped("nothing to change")
     if not is_plain_assertion(hypothesis) or re.search(rf"\b{NEGATION}\b", hypothesis, re.IGNORECASE):
         return Skipped("no sound edit")
 
-    taken = {_value(number[0]) for number in stated + claimed}
-    changes = [
-        Change(*h.span(), new)
-        for p, h in shared
-        if sum(other[0] is p or other[1] is h for other in shared) == 1 and _is_exact(p) and _is_exact(h)
-        if (new := _another(h, taken, original.random))
-    ]
+    taken = {*stated, *claimed}
+    changes = []
+    for value in shared:
+        first, *others = claimed[value] + stated[value]
+        sound = len(others) == 1 and _is_exact(first) and _is_exact(others[0])
+        if sound and (new := _another(first, taken, original.random)):
+            changes.append(Change(*first.span(), new))
     if not changes:
         return Skipped("no sound edit")
     _, field = INFERENCE.fields(original.task)
     text = apply_changes(hypothesis, [original.random.choice(changes)])
     return Edit({field: text}, label=spelled("contradiction", original.task))
+
+
+def _numbers(text: str) -> dict[float, list[re.Match[str]]]:
+    found: dict[float, list[re.Match[str]]] = {}
+    for number in _NUMBER.finditer(text):
+        found.setdefault(_value(number[0]), []).append(number)
+    return found
 
 
 def _value(number: str) -> float:

@@ -32,7 +32,7 @@ _END = (
 )
 _DEGREE = (
     r"(?:(?:very|really|so|super|extremely|incredibly|absolutely|quite|pretty|just|simply|also|still|truly"
-    r"|much|a lot|surprisingly|fairly|rather|always|definitely|totally|exceptionally)\s+)*"
+    r"|much|a lot|surprisingly|fairly|rather|always|definitely|totally|exceptionally)\s+){0,4}"
 )
 _ONE_SIDED = (
     r"(?:(?:way |far |a bit |a little )?too|a bit|a little|kind of|somewhat"
