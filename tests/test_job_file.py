@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 from hypothesis import given
@@ -92,6 +94,11 @@ def test_a_job_saved_on_windows_loads(job, encoding):
     assert job(JOB.replace("org", "café").replace("\n", "\r\n").encode(encoding)).model.name == "café/model"
 
 
+def test_a_job_written_as_json_keeps_its_emoji(job):
+    values = yaml.safe_load(JOB) | {"task": {"instruction": "Rate 🙂", "fields": ["a"], "answer": "text"}}
+    assert job(json.dumps(values)).task.instruction == "Rate 🙂"
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
 ONE_LINE = [
     (JOB.replace("model:", "modle:"), ', line 4: modle: unknown key. Did you mean "model"?'),
@@ -135,6 +142,7 @@ ONE_LINE = [
     (JOB.replace("  test", "\ttest"), ", line 3: holds a tab"),
     (JOB.replace("task: ", "task:\xa0"), ", line 1: holds a no-break space"),
     (JOB + 'cache: "C:\\Users"\n', ", line 6: a backslash is an escape"),
+    (JOB + 'cache: "a\\0"\n', ", line 6: a backslash escape gives no usable character"),
     (JOB + "seed: !!python/name:os.getpid\n", ", line 6: YAML tags"),
     (JOB + "seed: &s [*s]\n", ", line 6: *s names no anchor"),
     (JOB + "---\nseed: 1\n", ", line 7: a second document"),

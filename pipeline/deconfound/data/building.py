@@ -37,7 +37,8 @@ class Builder:
         if self._originals_only and variant != ORIGINAL:
             return
         given_id, source_id, group = (read(name, as_text, "") for name in ("id", "source_id", "group"))
-        answers = [text for text in read("label", as_texts, []) + read("aliases", as_list, []) if text]
+        labels = self._read(record, "label", as_texts, [""]) + self._read(record, "aliases", as_list, [""])
+        answers = [text for text in labels if text]
         if answers and self._labels.is_left_out(answers[0]):
             self._left_out.add(given_id or source_id)
             self._findings.warn(record.file, record.place, f"left out, for the label {quoted(answers[0])}.")
@@ -51,7 +52,7 @@ class Builder:
         if group:
             group = self._shared(group)
             self._dataset.named_groups.add(group)
-        unique = self._unique(key, record, given=bool(given_id))
+        unique = self._unique(key, record, given=key in (given_id, source_id))
         example = Example(
             id=unique,
             fields=fields,

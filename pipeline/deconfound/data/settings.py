@@ -43,7 +43,7 @@ class Source(Section):
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
-            "a".encode(name or "utf-8")
+            "a".encode(name or "utf-8", "ignore")
         except (LookupError, ValueError):
             raise ValueError(f'"{name}" is not an encoding. Use a name such as cp1251 or shift_jis') from None
         return name

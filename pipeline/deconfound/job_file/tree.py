@@ -6,6 +6,7 @@ aliases without bound. So only its parser is used, and the types come later, fro
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -86,7 +87,12 @@ class _Composer:
             raise InputError(f"{where}: YAML tags (!...) are not supported. Remove it, or quote the text.")
         self._count(getattr(event, "value", ""), depth, where)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, where, self._origin, is_plain=not event.style and not event.tag)
+            node = Node(
+                _whole_characters(event.value, where),
+                where,
+                self._origin,
+                is_plain=not event.style and not event.tag,
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Node(list(self._children(depth)), where, self._origin)
         else:
@@ -136,6 +142,16 @@ class _Composer:
                 f"{where}: with aliases written out, the job passes the limit of {MAX_VALUES:,} values or "
                 f"{MAX_CHARACTERS:,} characters. Use fewer aliases, and keep long lists in data files."
             )
+
+
+def _whole_characters(text: str, where: str) -> str:
+    """A job written as JSON spells an emoji as two escapes, which PyYAML leaves apart."""
+    with suppress(UnicodeError):
+        if "\0" not in text:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    raise InputError(
+        f"{where}: a backslash escape gives no usable character. Remove it, or use single quotes."
+    )
 
 
 def _events(text: str) -> Iterator[yaml.Event]:

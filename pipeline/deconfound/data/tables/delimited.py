@@ -41,8 +41,8 @@ def delimited_rows(text: Text, request: Request) -> Iterator[Row]:
 
 
 def _reader(lines: Iterable[str], separator: str, *, literal: bool = False) -> Iterator[list[str]]:
-    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
-    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    quote = None if literal else '"'
+    return csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
 
 
 def _preview(lines: list[str], separator: str) -> list[list[str]]:

@@ -26,6 +26,7 @@ def parquet_rows(stream: IO[bytes], file: str, request: Request) -> Iterator[Row
             for cells in zip(*(read.get(name) or [None] * len(batch) for name in names), strict=True):
                 number += 1
                 yield Row(file, f"row {number}", names, cells)
+            pa.default_memory_pool().release_unused()
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{file}: is not readable Parquet ({one_line(error)}). Export it again.") from error
 
