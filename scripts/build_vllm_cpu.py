@@ -53,6 +53,7 @@ RUN_TIME_DEFAULTS = {
     "VLLM_TARGET_DEVICE": "cpu",
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # the model runs in the engine core, not in one more process
     "TORCH_COMPILE_DISABLE": "1",
 }
 TRIAL = """
@@ -169,6 +170,8 @@ def build(venv: Venv, requirements: list[str]) -> None:
 
 def install_requirements(venv: Venv, requirements: list[str]) -> None:
     venv.install("--requirement", venv.folder / "vllm-requirements.txt", *requirements)
+    # xgrammar brings the GPU's Triton, which vLLM would call whenever CUDA_VISIBLE_DEVICES is empty.
+    venv.pip("uninstall", "--yes", "triton")
 
 
 def ensure(venv: Venv) -> None:

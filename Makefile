@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint test-cluster test-vllm
+
+demo: .venv/package
+	$(BIN)/deconfound demo
+
+test: .venv/tools
+	$(BIN)/pytest
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Several nodes on this machine. The S3 tests want seaweedfs: `weed` on PATH, or named by DECONFOUND_WEED.
+test-cluster: .venv/tools
+	$(BIN)/pytest -m cluster tests/cluster
+
+# Real vLLM, which the first call builds for the CPU in an environment of its own.
+test-vllm:
+	python="$$($(PYTHON) scripts/build_vllm_cpu.py)" && PYTHONPATH="$(CURDIR)/pipeline" "$$python" -m pytest -m vllm
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/package: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/package
