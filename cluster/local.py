@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest.mock import patch
 
+import psutil
+
 from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT, decoy_home, environment
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ def local_cluster(port: int) -> Iterator["Cluster"]:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
             "RAY_TMPDIR": str(folder),
+            "RAY_worker_niceness": "0",  # by default any other busy process starves the workers
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         }
         stack.enter_context(environment(LOOPBACK_ENVIRONMENT | settings))
@@ -43,7 +46,7 @@ def local_cluster(port: int) -> Iterator["Cluster"]:
 
         cluster = Cluster()
         home = stack.enter_context(decoy_home())
-        stack.callback(cluster.shutdown)
+        stack.callback(_end, cluster)
         # The dashboard is what requests cloud metadata. Drivers and workers need the real home.
         with patch.object(Node, "start_api_server", environment(home)(Node.start_api_server)):
             cluster.add_node(
@@ -56,6 +59,21 @@ def local_cluster(port: int) -> Iterator["Cluster"]:
         yield cluster
 
 
+def add_node(cluster: "Cluster", cpus: int) -> None:
+    """Each node unpacks uploads in a folder of its own: sharing one, they delete each other's files."""
+    cluster.add_node(num_cpus=cpus, runtime_env_dir_name=f"runtime_resources_{secrets.token_hex(4)}")
+
+
+def _end(cluster: "Cluster") -> None:
+    """Ray's helpers outlive `shutdown` for a moment, and would write into the folder as it is removed."""
+    started = psutil.Process().children(recursive=True)
+    cluster.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(started, timeout=5)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=2, help="worker nodes beside the head (default: 2)")
@@ -65,7 +83,7 @@ def main() -> None:
 
     with suppress(KeyboardInterrupt), local_cluster(arguments.port) as cluster:
         for _ in range(arguments.nodes):
-            cluster.add_node(num_cpus=arguments.cpus)
+            add_node(cluster, arguments.cpus)
         print("In another shell:\n")
         for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN_PATH", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
             print(f"  export {name}={os.environ[name]}")
@@ -73,7 +91,8 @@ def main() -> None:
         print(f"`deconfound run` joins it with RAY_ADDRESS={cluster.address}")
         print("Ready. Enter adds a node, and Ctrl-C ends the cluster.", flush=True)
         for _ in sys.stdin:
-            print(f"Added node {cluster.add_node(num_cpus=arguments.cpus).node_id}", flush=True)
+            add_node(cluster, arguments.cpus)
+            print("Added a node.", flush=True)
         while True:
             signal.pause()
 

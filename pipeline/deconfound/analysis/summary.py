@@ -100,6 +100,5 @@ def _failure_notes(table: pa.Table) -> list[str]:
     if not len(failed):
         return []
     first = failed.slice(0, 1).to_pylist()[0]
-    return [
-        f'Rows that failed for good count as wrong: {len(failed):,}. Example "{first["id"]}": {first["error"]}'
-    ]
+    example = f'Example "{first["id"]}": {first["error"]}'
+    return [f"Rows that failed for good count as wrong: {len(failed):,}. {example}"]

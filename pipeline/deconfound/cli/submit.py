@@ -1,20 +1,23 @@
 """`deconfound submit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from deconfound.cli.commands import JobFile, Overrides
 
 _INTERRUPTED = 130
 
 
 def submit(
-    job: Annotated[Path, typer.Argument(help="The job file.")],
-    out: Annotated[str, typer.Option(help="The run folder: a URI, or a path that every node shares.")],
-    address: Annotated[str, typer.Option(help="The cluster's dashboard, such as http://127.0.0.1:8265.")],
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the job file.")
-    ] = None,
+    job: JobFile,
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The run folder: a URI, or a path that every node shares.")
+    ],
+    address: Annotated[
+        str, typer.Option(metavar="URL", help="The cluster's dashboard, such as http://127.0.0.1:8265.")
+    ],
+    overrides: Overrides = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the job is on its way.")] = False,
 ) -> None:
     """Send a job to a Ray cluster, and follow it."""

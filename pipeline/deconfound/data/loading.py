@@ -18,6 +18,8 @@ from deconfound.tasks.task import Task
 class Data:
     test: list[Example]
     """Originals in file order, each followed by its variants."""
+    left_out: list[Example]
+    """Originals that `limit` dropped from the groups in `test`. A perturbation still needs to know them."""
     train: list[Example]
     """Labelled originals. One shares a group with a test example only if the two are related."""
     transductive: bool
@@ -38,9 +40,10 @@ def load_data(task: Task, settings: DataSettings, seed: int) -> Data:
         raise InputError("data.test: no rows are left to answer. Check its labels mapping and its files.")
 
     test = _with_variants(_lowest(_originals(test_source), settings.limit, seed), test_source)
+    left_out = _left_out(test, test_source) if settings.limit else []
     _warn_of_missing_labels(test_source, "no label, so answered but not scored.", findings)
     if settings.train is None:
-        return Data(test, [], False, findings.warnings.lines())
+        return Data(test, left_out, [], False, findings.warnings.lines())
 
     train = _lowest([e for e in _originals(train_source) if e.label is not None], settings.train_limit, seed)
     if not train:
@@ -53,7 +56,7 @@ def load_data(task: Task, settings: DataSettings, seed: int) -> Data:
         _warn_of_missing_labels(train_source, "no label, so left out of the training data.", findings)
         train = align_groups(train, train_source.named_groups, test_source)
     transductive = report_overlap(train, train_source, test, findings)
-    return Data(test, train, transductive, findings.warnings.lines())
+    return Data(test, left_out, train, transductive, findings.warnings.lines())
 
 
 def _originals(source: Dataset) -> list[Example]:
@@ -74,6 +77,11 @@ def _with_variants(originals: list[Example], source: Dataset) -> list[Example]:
         if example.variant != ORIGINAL:
             variants.setdefault(example.source_id, []).append(example)
     return [example for original in originals for example in (original, *variants.get(original.id, ()))]
+
+
+def _left_out(test: list[Example], source: Dataset) -> list[Example]:
+    ids, groups = {example.id for example in test}, {example.group for example in test}
+    return [example for example in _originals(source) if example.group in groups and example.id not in ids]
 
 
 def _warn_of_missing_labels(source: Dataset, cause: str, findings: Findings) -> None:

@@ -1,33 +1,34 @@
 """The methods that Causal Prompting is measured against."""
 
 from deconfound.methods.context import Context
-from deconfound.methods.prediction import Generation, Prediction
-from deconfound.tasks import prompts
+from deconfound.methods.prediction import Prediction
 from deconfound.tasks.example import Example
+from deconfound.tasks.prompts import Prompt, for_answer, for_reasoned_answer
 
 
 async def zero_shot(example: Example, ctx: Context) -> Prediction:
-    return _plurality(ctx, [], await ctx.sample(prompts.for_answer(ctx.task, [], example), "zero-shot"))
+    return await _plurality(ctx, [], for_answer(ctx.task, [], example), "zero-shot")
 
 
 async def icl(example: Example, ctx: Context) -> Prediction:
     shown = await ctx.nearest_demonstrations()
-    return _plurality(ctx, shown, await ctx.sample(prompts.for_answer(ctx.task, shown, example), "icl"))
+    return await _plurality(ctx, shown, for_answer(ctx.task, shown, example), "icl")
 
 
 async def cot(example: Example, ctx: Context) -> Prediction:
     shown = await ctx.nearest_demonstrations()
-    return _plurality(
-        ctx, shown, await ctx.sample(prompts.for_reasoned_answer(ctx.task, shown, example), "cot")
-    )
+    return await _plurality(ctx, shown, for_reasoned_answer(ctx.task, shown, example), "cot")
 
 
 async def cot_sc(example: Example, ctx: Context) -> Prediction:
     shown = await ctx.nearest_demonstrations()
-    prompt = prompts.for_reasoned_answer(ctx.task, shown, example)
-    return _plurality(ctx, shown, await ctx.sample(prompt, "cot-sc", n=ctx.sampling.chains))
+    prompt = for_reasoned_answer(ctx.task, shown, example)
+    return await _plurality(ctx, shown, prompt, "cot-sc", ctx.sampling.chains)
 
 
-def _plurality(ctx: Context, shown: list[Example], generations: list[Generation]) -> Prediction:
-    answer, votes = ctx.vote([generations], [1.0])
+async def _plurality(
+    ctx: Context, shown: list[Example], prompt: Prompt, stage: str, n: int = 1
+) -> Prediction:
+    generations = await ctx.sample(prompt, stage, n=n)
+    answer, votes = await ctx.vote([generations], [1.0])
     return Prediction(answer, votes, [d.id for d in shown], generations)

@@ -33,7 +33,7 @@ async def causal(example: Example, ctx: Context, *, aligned: bool = True, nwgm: 
         return await _answer_given(example, ctx, c, chains[c.centre], retrieved, ctx.sampling.answers)
 
     effects = await _all(map(intervene, clusters))
-    answer, votes = ctx.vote([e.generations for e in effects], [e.weight for e in effects])
+    answer, votes = await ctx.vote([e.generations for e in effects], [e.weight for e in effects])
     return Prediction(answer, votes, shown, generations, chains, effects)
 
 
@@ -44,7 +44,7 @@ async def causal_unclustered(example: Example, ctx: Context) -> Prediction:
         _answer_given(example, ctx, Cluster(i, (i,), 1 / len(chains)), chain, ctx.random_demonstrations(i), 1)
         for i, chain in enumerate(chains)
     )
-    answer, votes = ctx.vote([e.generations for e in effects], [e.weight for e in effects])
+    answer, votes = await ctx.vote([e.generations for e in effects], [e.weight for e in effects])
     return Prediction(answer, votes, shown, generations, chains, effects)
 
 

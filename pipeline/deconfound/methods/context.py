@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from deconfound.tasks.grading import canonical
 from deconfound.tasks.prompts import Prompt, question
 from deconfound.tasks.task import Task
 
+T = TypeVar("T")
 Embed = Callable[[Sequence[str]], Awaitable[np.ndarray]]
 
 
@@ -80,17 +82,25 @@ class Context:
     def random_demonstrations(self, number: int) -> list[Example]:
         return self._shuffled(self._library.random(self.seed("random", number), self._hidden))
 
-    def vote(
+    async def vote(
         self, ballots: Sequence[Sequence[Generation]], weights: Sequence[float]
     ) -> tuple[str | None, dict[str, float]]:
         """The winner, and every answer's weight. Equal answers pool under their first spelling."""
         first: dict[str, str] = {}
         read = dict.fromkeys(g.answer for ballot in ballots for g in ballot if g.answer is not None)
-        pooled: dict[str | None, str] = {a: first.setdefault(canonical(self.task, a), a) for a in read}
+        pooled: dict[str | None, str] = {
+            answer: first.setdefault(await self.grading(canonical, answer), answer) for answer in read
+        }
         votes = weighted_vote(
             [distribution([pooled.get(g.answer) for g in ballot]) for ballot in ballots], weights
         )
         return winner(votes, self.seed("tie")), votes
+
+    async def grading(self, function: Callable[..., T], *arguments: object) -> T:
+        """`function(task, *arguments)`. Comparing LaTeX can take seconds, so that leaves the event loop."""
+        if self.task.answer == "math":
+            return await asyncio.to_thread(function, self.task, *arguments)
+        return function(self.task, *arguments)
 
     def _shuffled(self, demonstrations: list[Example]) -> list[Example]:
         """A fixed order of labels would be a bias of its own."""

@@ -18,7 +18,7 @@ async def reason(example: Example, ctx: Context) -> str | None:
     """A chain of thought, if it reaches the right answer."""
     prompt = prompts.for_reasoned_answer(ctx.task, ctx.random_demonstrations(0), example)
     (generation,) = await ctx.sample(prompt, "reason")
-    right = is_correct(ctx.task, generation.answer, example)
+    right = await ctx.grading(is_correct, generation.answer, example)
     return without_answer(ctx.task, generation.text) if right and not generation.cut_off else None
 
 
@@ -26,7 +26,7 @@ async def rationalise(example: Example, ctx: Context) -> str | None:
     """A chain of thought written with the label in sight, unless it argues for another."""
     prompt = prompts.for_rationale(ctx.task, ctx.random_demonstrations(0), example)
     (generation,) = await ctx.sample(prompt, "rationalise")
-    agrees = generation.answer is None or is_correct(ctx.task, generation.answer, example)
+    agrees = generation.answer is None or await ctx.grading(is_correct, generation.answer, example)
     return without_answer(ctx.task, generation.text) if agrees and not generation.cut_off else None
 
 

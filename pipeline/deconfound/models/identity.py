@@ -105,7 +105,7 @@ def _dtype(config_file: Path, section: str) -> str:
         config = json.loads(config_file.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{section}.name: {config_file} is missing or is not JSON. Give a folder that save_pretrained wrote."
+            f"{section}.name: {config_file} is missing or not JSON. Give a folder from save_pretrained."
         ) from error
     dtype = config.get("dtype") or config.get("torch_dtype")
     return dtype if dtype in ("bfloat16", "float16") else "float32"

@@ -65,9 +65,9 @@ class VLLMEngine:
         try:
             [result] = [out async for out in self._llm.generate(prompt, _sampling(request), next(self._ids))]
         except (EngineDeadError, EngineGenerateError, GenerationError) as error:
-            cause = _first_line(error.__cause__ or error)
             if isinstance(error, EngineDeadError) or self._llm.errored:
-                raise EngineDead(f"vLLM's engine has died: {cause}") from error
+                raise EngineDead("vLLM's engine died; the Ray worker's log has the cause.") from error
+            cause = _first_line(error.__cause__ or error)
             raise Unavailable(f"vLLM failed on a request: {cause} Run the job again.") from error
         if any(output.finish_reason in ("abort", "error") for output in result.outputs):
             raise Unavailable("vLLM broke off a sample. Run the job again.")

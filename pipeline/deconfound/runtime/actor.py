@@ -73,14 +73,13 @@ class StageActor:
             ray.get(self._ledger.halt.remote(_explain(error)))
 
     async def _load(self) -> None:
-        credentials, pickled = await self._ledger.assignment.remote()
-        os.environ.update(credentials)  # first: a file system reads them as it is unpickled
-        assignment: Assignment = pickle.loads(pickled)
+        assignment: Assignment = (await self._ledger.assignment.remote()).open()
         for marker in assignment.markers:
             if not marker.exists():
                 raise InputError(
-                    f"The worker on {ray.util.get_node_ip_address()} cannot see {marker.parent.parent}. On several "
-                    "nodes, --out and cache must be shared storage, such as an s3:// URI or a network mount."
+                    f"The worker on {ray.util.get_node_ip_address()} cannot see {marker.parent.parent}. "
+                    "On several nodes, --out and cache must be shared storage, such as an s3:// URI or a "
+                    "network mount."
                 )
         self._stage, self._concurrency = assignment.stage, assignment.concurrency
         self._slots, self._turn = asyncio.Semaphore(self._concurrency), asyncio.Lock()

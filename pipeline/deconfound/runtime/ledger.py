@@ -7,8 +7,10 @@ given up.
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from deconfound.errors import DeconfoundError
+from deconfound.store.parcel import Parcel
 
 ALONE, GIVEN_UP = 2, 4
 _OUTAGE = 32
@@ -26,15 +28,15 @@ class Status:
 
 
 class Ledger:
-    def open(self, credentials: dict[str, str], assignment: bytes) -> None:
+    def open(self, assignment: Parcel[Any]) -> None:
         """Begin a stage."""
-        self._assignment = credentials, assignment
+        self._assignment = assignment
         self._status = Status()
         self._strikes: Counter[str] = Counter()
         self._finished: set[str] = set()
         self._unavailable_in_a_row = 0
 
-    def assignment(self) -> tuple[dict[str, str], bytes]:
+    def assignment(self) -> Parcel[Any]:
         return self._assignment
 
     def ready(self) -> None:

@@ -104,7 +104,8 @@ def _compute(stages: Stages, manifest: Manifest) -> None:
     if not (methods := tuple(name for name in job.methods if name in lacking)):
         return
     folder.write_examples(examples)
-    demonstrations, aligned = [], None
+    demonstrations: list[Example] = []
+    aligned = None
     if any(METHODS[name].few_shot for name in methods):
         demonstrations, rationalised = stages.demonstrations()
         folder.write_demonstrations(demonstrations, rationalised)
@@ -145,7 +146,7 @@ def _finish(stages: Stages, manifest: Manifest) -> Summary:
 @contextmanager
 def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[Stages]:
     with Runner([folder.root, *filter(None, [cache])], credentials(plan.job.model)) as runner:
-        for warning in plan.data.warnings:
+        for warning in plan.warnings:
             runner.note(warning)
         yield Stages(plan, folder, cache, runner)
 

@@ -77,8 +77,9 @@ def place(
     if room(0) < replicas[0]:
         total, most = sum(kind.gpus * kind.count for kind in nodes), max(kind.gpus for kind in nodes)
         raise InputError(
-            f"The job needs {replicas[0] * gpus} GPUs ({replicas[0]} model.replicas, each with {gpus} model.gpus "
-            f"on one node), and the cluster has {total}, at most {most} on a node. Lower those keys, or add GPUs."
+            f"The job needs {replicas[0] * gpus} GPUs ({replicas[0]} model.replicas, each with {gpus} "
+            f"model.gpus on one node), and the cluster has {total}, at most {most} on a node. "
+            "Lower those keys, or add GPUs."
         )
     # Each replica gets as many cores as leave room for the whole pool; with too few cores, they share.
     most = (_CPUS_PER_GPU_REPLICA if gpus else max(kind.cpus for kind in nodes)) if computes else 1

@@ -39,7 +39,16 @@ class Plan:
 
     @cached_property
     def variants(self) -> Variants:
-        return rule_variants(self.job, self.data.test)
+        return rule_variants(self.job, self.data)
+
+    @property
+    def warnings(self) -> list[str]:
+        held = {example.variant for example in self.data.test}
+        return self.data.warnings + [
+            f'The data already has "{name}" variants. Those that perturb adds are scored together with them.'
+            for name in self.job.perturb
+            if name in held
+        ]
 
     @cached_property
     def candidates(self) -> list[Example]:
@@ -51,13 +60,13 @@ class Plan:
         model = self.job.model
         if model.is_endpoint:
             return None
-        pinned = _revision(self.previous and self.previous.model, model.name)
+        pinned = _revision(self.previous.model if self.previous else None, model.name)
         return find_checkpoint(model.name, model.revision or pinned, "model")
 
     @cached_property
     def encoder(self) -> Checkpoint:
         encoder = self.job.encoder
-        pinned = _revision(self.previous and self.previous.encoder, encoder.name)
+        pinned = _revision(self.previous.encoder if self.previous else None, encoder.name)
         return find_checkpoint(encoder.name, encoder.revision or pinned, "encoder")
 
     def uses_encoder(self, methods: Iterable[str]) -> bool:
@@ -71,7 +80,7 @@ class Plan:
             name=self.job.model.name, revision=revision, dtype=self.dtype if self.model else None
         )
         if not self.uses_encoder(self.job.methods):
-            return model, self.previous and self.previous.encoder
+            return model, self.previous.encoder if self.previous else None
         return model, ModelRecord(name=self.job.encoder.name, revision=self.encoder.revision)
 
     @property

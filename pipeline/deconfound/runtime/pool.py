@@ -66,7 +66,7 @@ def _dataset(blocks: list[pa.Table], shard_size: int, placement: Placement, ledg
     context.autoscaling_config.actor_pool_util_downscaling_threshold = 0.25
     threads = str(max(placement.cpus, 1))
     variables = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
-    return dataset.map_batches(
+    mapped: ray.data.Dataset = dataset.map_batches(
         StageActor,
         fn_constructor_args=(ledger,),
         batch_size=None,
@@ -82,6 +82,7 @@ def _dataset(blocks: list[pa.Table], shard_size: int, placement: Placement, ledg
         num_gpus=placement.gpus,
         runtime_env={"env_vars": variables if placement.gpus else variables | {"CUDA_VISIBLE_DEVICES": ""}},
     )
+    return mapped
 
 
 @contextmanager

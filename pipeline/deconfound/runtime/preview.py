@@ -63,15 +63,15 @@ def preview(job: Job) -> Preview:
         for call in calls(name, examples[0]):
             prompts.setdefault(repr(call.prompt), ([], call.prompt))[0].append(name)
 
-    notes = list(plan.data.warnings)
+    notes = plan.warnings
     needed = (
         max(count(call.prompt) for name in job.methods for call in calls(name, longest))
         + job.sampling.max_tokens
     )
     if context and needed > context:
         notes.append(
-            f'Example "{longest.id}" needs about {needed:,} tokens, and the model\'s context is {context:,}. Such rows '
-            "are flagged and count as wrong. Lower sampling.max_tokens or demonstrations.shots."
+            f'Example "{longest.id}" needs about {needed:,} tokens, and the context is {context:,}. '
+            "Such rows are flagged and count as wrong. Lower sampling.max_tokens or demonstrations.shots."
         )
     if names := rewrites(job):
         notes.append(

@@ -1,6 +1,5 @@
 """Runs stages to their end. Ray starts only when some stage has work left."""
 
-import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +16,7 @@ from deconfound.runtime.placement import Nodes, Placement, survey
 from deconfound.runtime.session import ray_session
 from deconfound.runtime.stage import CRASHED, Item, Stage
 from deconfound.store.location import Location
+from deconfound.store.parcel import Parcel
 from deconfound.store.shards import Shards, shard_size
 from deconfound.tasks.example import Example
 
@@ -29,7 +29,7 @@ class Runner(ExitStack):
     def __init__(self, shared: Sequence[Location], credentials: dict[str, str]) -> None:
         """Workers must be able to see every folder in `shared`; the first takes Ray's log."""
         super().__init__()
-        self._shared, self._credentials = shared, credentials
+        self._shared, self.credentials = shared, credentials
         self.progress = Progress()
         self.notes: list[str] = []
 
@@ -67,7 +67,7 @@ class Runner(ExitStack):
         ]
         del todo
         assignment = Assignment(stage, placement.concurrency, tuple(map(_marker, self._shared)))
-        ray.get(self._ledger.open.remote(self._credentials, pickle.dumps(assignment)))
+        ray.get(self._ledger.open.remote(Parcel(assignment, self.credentials)))
         with self.progress.stage(stage.title, len(examples), done) as update:
 
             def watch(status: Status) -> None:
@@ -94,7 +94,7 @@ class Runner(ExitStack):
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        ledger = ray.remote(num_cpus=0, scheduling_strategy=beside_driver)(Ledger).remote()
+        ledger: Any = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
         self.callback(ray.kill, ledger)
         return ledger
 

@@ -38,7 +38,7 @@ def receive() -> dict[str, str]:
     public_key = private_key.public_key().public_bytes_raw().hex()
     print(f"Send credentials to the one-time public key {public_key}", flush=True)
 
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     store = GcsClient(address=os.environ["RAY_ADDRESS"])
     name = f"gcs://{package_name(public_key)}".encode()

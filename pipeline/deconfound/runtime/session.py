@@ -14,8 +14,9 @@ from pathlib import Path
 from deconfound.errors import DeconfoundError
 from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT, decoy_home, environment
 
-# Keeps the machine's other users out of an embedded Ray. Ray reads its token once per process.
+# Keeps the machine's other users out of an embedded Ray.
 _TOKEN = secrets.token_hex(32)
+_ATTEMPTS = 3
 _WORKERS = {
     "RAY_worker_niceness": "0",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -34,13 +35,23 @@ def ray_session(log_file: Path) -> Iterator[None]:
         if embedded:
             token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
             auth = {} if "RAY_AUTH_MODE" in os.environ else token
+            stack.callback(_reread_authentication)
             stack.enter_context(environment(LOOPBACK_ENVIRONMENT | _WORKERS | auth))
+            _reread_authentication()
         stack.enter_context(_logging_to(log_file))
         if not connected:
             stack.enter_context(_native_errors_to(log_file))
             with _keeping_sigterm():
                 stack.enter_context(_embedded() if embedded else _cluster(address))
         yield
+
+
+def _reread_authentication() -> None:
+    """Ray reads its mode on import and its token once, which the caller may have caused before us."""
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
@@ -54,17 +65,32 @@ def _embedded() -> Iterator[None]:
     with decoy_home() as home:
         try:
             with environment(home):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    configure_logging=False,
-                    runtime_env={"env_vars": real_home},
-                )
+                _start(real_home)
             yield
         finally:
             ray.shutdown()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+def _start(worker_environment: dict[str, str]) -> None:
+    """Ray gives its own agents a fixed time to come up, which a busy machine can miss."""
+    import ray
+
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                configure_logging=False,
+                runtime_env={"env_vars": worker_environment},
+            )
+            return
+        except Exception as error:  # Ray raises a bare Exception for this
+            ray.shutdown()
+            if not attempts_left:
+                cause = str(error).partition("\n")[0]
+                raise DeconfoundError(f"Ray did not start on this machine: {cause}") from error
 
 
 @contextmanager

@@ -36,7 +36,8 @@ from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
-from deconfound.training.align import align, is_aligned
+from deconfound.training.align import align
+from deconfound.training.stored import is_aligned
 
 FEWEST_PAIRS_TO_ALIGN = 32
 _TEXTS_PER_ENCODER = 64
@@ -65,7 +66,9 @@ class Stages:
             name = digest(self.plan.generation, content_digest(sources), names)
             shards = self.folder.stage("variants", name, Rewriter.SCHEMA)
             load = partial(Rewriter, self._job)
-            self._generate(Stage("Writing variants", shards, names, load), sources, sibling_finder(test))
+            self._generate(
+                Stage("Writing variants", shards, names, load), sources, sibling_finder(self.plan.data)
+            )
             for row in sorted(shards.rows(), key=lambda row: names.index(row["method"])):
                 made = [
                     Example(**v | {"fields": dict(v["fields"]), "aliases": tuple(v["aliases"])})
@@ -93,8 +96,9 @@ class Stages:
         pairs = [(d.reasoning or "", positives[d.id]) for d in demonstrations if d.id in positives]
         if len(pairs) < FEWEST_PAIRS_TO_ALIGN:
             self.runner.note(
-                f"The encoder was not aligned: that takes {FEWEST_PAIRS_TO_ALIGN} demonstrations with a paraphrase, "
-                f"and there are {len(pairs) if enough else len(demonstrations)}. Give data.train more rows."
+                f"The encoder was not aligned: that takes {FEWEST_PAIRS_TO_ALIGN} demonstrations with a "
+                f"paraphrase, and there are {len(pairs if enough else demonstrations)}. "
+                "Give data.train more rows."
             )
             return None
         name = digest(
@@ -110,6 +114,7 @@ class Stages:
                     seed=self._job.seed,
                     out=out,
                     use_gpu=on_gpu,
+                    credentials=self.runner.credentials,
                     on_epoch=lambda epoch, loss: update(epoch),
                 )
         return out

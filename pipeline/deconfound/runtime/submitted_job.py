@@ -16,7 +16,6 @@ POLL_SECONDS = 1.0
 PATIENCE_SECONDS = 600.0
 _LOG_BYTES_PER_SECOND = 100_000
 _OWN_STATUSES = range(5)
-_AGAIN = "Submit it again to continue."
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -83,7 +82,7 @@ class SubmittedJob:
                     log.warning("Lost the connection to the cluster. Trying again; the job is not affected.")
                 elif time.monotonic() > deadline:
                     raise Incomplete(
-                        f"{error}\nThe job may still be running.\n{self.instructions}"
+                        f"{error}\n{self.instructions}\nThe job may still be running."
                     ) from error
                 time.sleep(POLL_SECONDS)
 
@@ -93,12 +92,10 @@ def _exit_status(job: JobDetails) -> int:
     if job.status == JobStatus.SUCCEEDED:
         return 0
     if job.status == JobStatus.STOPPED:
-        raise Incomplete(f"Job {job.submission_id} was stopped. {_AGAIN}")
+        raise Incomplete(f"Job {job.submission_id} was stopped.")
     if code and code in _OWN_STATUSES:
         return code
     if code and (code < 0 or code > 128):
-        raise Incomplete(
-            f"The driver of job {job.submission_id} was ended by signal {abs(code) % 128}. {_AGAIN}"
-        )
+        raise Incomplete(f"The driver of job {job.submission_id} was ended by signal {abs(code) % 128}.")
     cause = (job.message or "Ray gave no reason.").partition(", last available logs")[0]
     raise DeconfoundError(f"Job {job.submission_id} failed on the cluster: {cause}")

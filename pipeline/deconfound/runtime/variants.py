@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from deconfound.data.loading import Data
 from deconfound.job import Job
 from deconfound.perturb import PERTURBATIONS, Skipped, perturb
 from deconfound.store.manifest import PerturbationCount
@@ -41,9 +42,9 @@ def originals(examples: Sequence[Example]) -> list[Example]:
     return [example for example in examples if example.variant == ORIGINAL]
 
 
-def sibling_finder(examples: Sequence[Example]) -> Callable[[Example], tuple[Example, ...]]:
+def sibling_finder(data: Data) -> Callable[[Example], tuple[Example, ...]]:
     groups = defaultdict(list)
-    for example in originals(examples):
+    for example in (*originals(data.test), *data.left_out):
         groups[example.group].append(example)
     return lambda example: tuple(other for other in groups[example.group] if other is not example)
 
@@ -53,13 +54,13 @@ def rewrites(job: Job) -> tuple[str, ...]:
     return tuple(name for name in job.perturb if PERTURBATIONS[name].needs_llm)
 
 
-def rule_variants(job: Job, examples: Sequence[Example]) -> Variants:
+def rule_variants(job: Job, data: Data) -> Variants:
     variants = Variants({name: PerturbationCount(name=name) for name in job.perturb})
     rules = [name for name in job.perturb if name not in rewrites(job)]
 
     async def apply() -> None:
-        siblings = sibling_finder(examples)
-        for example in originals(examples):
+        siblings = sibling_finder(data)
+        for example in originals(data.test):
             related = siblings(example)
             for name in rules:
                 made = await perturb(

@@ -30,6 +30,8 @@ from deconfound.training.stored import local_copy
 
 QUESTION, CHAIN = "question", "chain"
 K = TypeVar("K")
+_REWRITING_TEMPERATURE = 0.7
+"""Whatever the job's own: at 0, each retry would repeat the draft that failed."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ class Rewriter(_LLMWorker):
         )
 
     async def _write(self, prompt: Prompt, *, seed: int, greedy: bool = False) -> str | None:
-        sampling = self._job.sampling.model_copy(update={"temperature": 0.0} if greedy else {})
+        sampling = self._job.sampling.model_copy(
+            update={"temperature": 0.0 if greedy else _REWRITING_TEMPERATURE}
+        )
         (completion,) = (await self._llm.sample(prompt, sampling, n=1, seed=seed)).response.completions
         return None if completion.cut_off else without_thinking(completion.text)
 
@@ -151,13 +155,13 @@ class Answerer(_LLMWorker):
         )
 
     async def work(self, item: Item, method: str) -> Row:
-        ctx = Context(item.example, self._resources, *item.related)
+        ctx = Context(item.example, self._resources, next(iter(item.related), None))
         prediction = await METHODS[method].answer(item.example, ctx)
         responses = [reply.response for reply in ctx.replies]
         completions = [completion for response in responses for completion in response.completions]
         return (
             asdict(prediction)
-            | graded(ctx.task, item.example, prediction.answer)
+            | await ctx.grading(graded, item.example, prediction.answer)
             | {
                 "probability": None if prediction.answer is None else prediction.votes[prediction.answer],
                 "votes": sorted(prediction.votes.items(), key=lambda vote: -vote[1]),

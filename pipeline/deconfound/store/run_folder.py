@@ -38,8 +38,8 @@ class RunFolder:
             stored = json.loads(file.read())
             if stored["format"] > FORMAT_VERSION:
                 raise InputError(
-                    f"{self.root} is in format {stored['format']}, and this version of deconfound reads up to "
-                    f"{FORMAT_VERSION}. Upgrade deconfound."
+                    f"{self.root} is in format {stored['format']}, and this version of deconfound reads "
+                    f"up to {FORMAT_VERSION}. Upgrade deconfound."
                 )
             return Manifest.model_validate(stored)
         except (ValueError, KeyError, TypeError) as error:

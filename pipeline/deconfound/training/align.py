@@ -1,6 +1,6 @@
 """Align an encoder with an LLM's chains of thought, from a driver that never imports torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 from deconfound.errors import DeconfoundError
 from deconfound.models.settings import EncoderSettings
 from deconfound.store.location import Location
+from deconfound.store.parcel import Parcel
 from deconfound.training.plan import Plan, explain
-from deconfound.training.stored import FORMAT_VERSION, epoch_losses, is_aligned, local_copy, scratch
+from deconfound.training.stored import epoch_losses, is_aligned, scratch
 
 if TYPE_CHECKING:
     from ray.util.queue import Queue
-
-__all__ = ["FORMAT_VERSION", "align", "epoch_losses", "is_aligned", "local_copy"]
 
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 15
@@ -27,6 +26,7 @@ def align(
     seed: int,
     out: Location,
     use_gpu: bool,
+    credentials: Mapping[str, str],
     on_epoch: Callable[[int, float], None],
 ) -> None:
     """Tune the encoder on (chain, paraphrase) pairs and commit it to `out`, unless it is already there.
@@ -48,7 +48,7 @@ def align(
             on_epoch(told, loss)
 
     if not is_aligned(out):
-        failure = _supervise(Plan(list(pairs), settings, recipe, seed, out, use_gpu), tell)
+        failure = _supervise(Plan(list(pairs), settings, recipe, seed, out, use_gpu), credentials, tell)
         if failure and not is_aligned(out):
             raise failure
     with suppress(OSError):  # another run may be removing it too
@@ -56,14 +56,16 @@ def align(
     tell(epoch_losses(out))
 
 
-def _supervise(plan: Plan, tell: Callable[[list[float]], None]) -> DeconfoundError | None:
+def _supervise(
+    plan: Plan, credentials: Mapping[str, str], tell: Callable[[list[float]], None]
+) -> DeconfoundError | None:
     """Follow the training until this run or another has committed the encoder."""
     import ray
     from ray.util.queue import Queue
 
     news = Queue(actor_options={"num_cpus": 0})
     # Train blocks, prints and takes over Ctrl-C wherever it is called, so a task calls it.
-    job = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_fit).remote(plan, news)
+    job = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_fit).remote(Parcel(plan, credentials), news)
     try:
         while not is_aligned(plan.out):
             ended, _ = ray.wait([job], timeout=_POLL_SECONDS)
@@ -82,10 +84,10 @@ def _supervise(plan: Plan, tell: Callable[[list[float]], None]) -> DeconfoundErr
     return None
 
 
-def _fit(plan: Plan, news: "Queue") -> DeconfoundError | None:
+def _fit(parcel: Parcel[Plan], news: "Queue") -> DeconfoundError | None:
     from deconfound.training.trainer import fit
 
-    return fit(plan, news)
+    return fit(parcel, news)
 
 
 def _stop(job: Any) -> None:

@@ -35,7 +35,7 @@ def local_copy(out: Location) -> Path:
     if out.is_local:
         return Path(source.path)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "encoders")
-    target = cache / source.name
+    target: Path = cache / source.name
     if not target.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache, prefix=".") as staging:
@@ -51,7 +51,7 @@ def local_copy(out: Location) -> Path:
 
 
 def scratch(out: Location) -> Location:
-    """The checkpoint and Ray Train's own files, which go once the encoder is finished."""
+    """The checkpoint's folder, which goes once the encoder is finished."""
     return out / "training"
 
 

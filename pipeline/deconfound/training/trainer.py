@@ -2,7 +2,7 @@
 
 import math
 import os
-import uuid
+import tempfile
 from collections.abc import Callable
 from functools import partial
 
@@ -10,13 +10,13 @@ import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 
 from deconfound.errors import DeconfoundError, Incomplete
-from deconfound.store.location import Location
+from deconfound.store.parcel import Parcel
 from deconfound.training.plan import Plan, explain, is_full_disk
-from deconfound.training.stored import scratch
 
 _RETRIES = 2
 # Ray Train waits a minute for its workers each time, and an autoscaler may need several.
@@ -35,11 +35,13 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGPUs
 
 
-def fit(plan: Plan, news: Queue) -> DeconfoundError | None:
+def fit(parcel: Parcel[Plan], news: Queue) -> DeconfoundError | None:
     """Train to the end. The error is returned, since Ray would bury a raised one in a traceback."""
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # a process whose warnings go unread
+    plan = parcel.open()
     try:
-        trainer(partial(_work, plan, news), plan.align.workers, plan.use_gpu, scratch(plan.out)).fit()
+        with tempfile.TemporaryDirectory(prefix="deconfound-train-") as folder:
+            trainer(partial(_work, parcel, news), plan.align.workers, plan.use_gpu, folder).fit()
     except ray.train.WorkerGroupError as error:
         return explain(next(iter(error.worker_failures.values()), error), plan.out)
     except ray.train.ControllerError as error:
@@ -54,8 +56,11 @@ def fit(plan: Plan, news: Queue) -> DeconfoundError | None:
     return None
 
 
-def trainer(work: Callable[[], None], workers: int, use_gpu: bool, folder: Location) -> DataParallelTrainer:
-    """Each worker reserves a GPU, or else a CPU, which workers share when they outnumber the cluster's."""
+def trainer(work: Callable[[], None], workers: int, use_gpu: bool, folder: str) -> DataParallelTrainer:
+    """Each worker reserves a GPU, or else a CPU, which workers share when they outnumber the cluster's.
+
+    `folder` takes Ray Train's own records. It need not be shared, since the checkpoint is kept elsewhere.
+    """
     sharing = math.ceil(workers / (ray.cluster_resources().get("CPU") or workers))
     return DataParallelTrainer(
         work,
@@ -66,15 +71,16 @@ def trainer(work: Callable[[], None], workers: int, use_gpu: bool, folder: Locat
             resources_per_worker={"GPU": 1} if use_gpu else {"CPU": 100 // sharing / 100},
         ),
         run_config=ray.train.RunConfig(
-            name=f"attempt-{uuid.uuid4().hex}",
-            storage_path=folder.path,
-            storage_filesystem=folder.fs,
-            failure_config=ray.train.FailureConfig(_RETRIES, controller_failure_limit=_PLACEMENT_RETRIES),
+            storage_path=folder,
+            failure_config=FailureConfig(_RETRIES, controller_failure_limit=_PLACEMENT_RETRIES),
         ),
     )
 
 
-def _work(plan: Plan, news: Queue) -> None:
+def _work(parcel: Parcel[Plan], news: Queue) -> None:
+    plan = parcel.open()
+    # OpenMP's threads otherwise spin as they wait, which on a busy machine is slower than one thread.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from deconfound.training.worker import work
 
     try:

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
+from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
 from deconfound.models.encoder import Encoder
 from deconfound.training.infonce import MAX_HOLD_BYTES
@@ -67,15 +68,15 @@ def join_group(device: torch.device) -> None:
         torch.cuda.set_device(device)
     if workers == 1:
         return
-    store: dist.Store
+    store: Store
     if context.get_local_world_size() == workers:
         file = Path.cwd() / f"group-{uuid.uuid4().hex}"  # Train's working folder is in Ray's session folder
-        store = dist.FileStore(broadcast_from_rank_zero(str(file)), workers)
+        store = FileStore(broadcast_from_rank_zero(str(file)), workers)
     elif rank == 0:
         host = ray.util.get_node_ip_address()
-        store = server = dist.TCPStore(host, 0, is_master=True, wait_for_workers=False)
+        store = server = TCPStore(host, 0, is_master=True, wait_for_workers=False)
         broadcast_from_rank_zero((host, server.port))
     else:
-        store = dist.TCPStore(*broadcast_from_rank_zero(None))
+        store = TCPStore(*broadcast_from_rank_zero(None))
     backend = "nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=workers)

@@ -90,7 +90,8 @@ class Decode:
         weights = torch.cat([on_shared, on_own], -1).softmax(-1, dtype=torch.float32).to(query.dtype)
         shared, own = weights.split([on_shared.shape[-1], on_own.shape[-1]], -1)
         from_shared = (shared.flatten(1, 2) @ shared_values).unflatten(1, (branches, -1)).transpose(0, 1)
-        return (from_shared + own.transpose(0, 1) @ own_values).reshape(branches, -1, size)
+        attended: Tensor = from_shared + own.transpose(0, 1) @ own_values
+        return attended.reshape(branches, -1, size)
 
 
 def _attention(

@@ -75,7 +75,7 @@ class Tree:
         self._seat(children)
 
     def _seat(self, children: list[tuple[int, _Branch]]) -> None:
-        """Put the branches in the first rows of the memory, copying only those that can't keep their parent's."""
+        """Put the branches in the memory's first rows, copying only those that can't keep their parent's."""
         seated: dict[int, _Branch] = {}
         moving = []
         for parent, child in children:
