@@ -144,7 +144,7 @@ def test_a_server_that_hangs_is_unavailable():
 @pytest.mark.parametrize("choice", [{"finish_reason": "abort"}, {"message": "not an object"}])
 def test_a_broken_answer_is_unavailable_and_not_a_sample(choice):
     with ScriptedServer(lambda body, index: choice) as server, pytest.raises(Unavailable):
-        ask(server)
+        ask(server, retries=1)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,152 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import deconfound
+from deconfound.cli import main
+from deconfound.report.console import printable
+from tests.jobs import numbered, predictions, write_job
+from tests.scripted_server import Refuse, ScriptedServer
+
+UNUSED = "http://127.0.0.1:9/v1"
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HEAVY = {"ray", "torch", "transformers", "sklearn", "faiss", "openai"}
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["deconfound", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return (exit.value.code, *capsys.readouterr())
+
+    return call
+
+
+def imports_of(*arguments, status=0):
+    command = [sys.executable, "-X", "importtime", "-m", "deconfound", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr[-2000:]
+    return set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize(
+    ("rows", "override", "cause"),
+    [
+        (numbered([1]), "sampling.chain=3", 'Did you mean "chains"?'),
+        (numbered([1]), "methods=[casual]", 'Did you mean "causal"?'),
+        (numbered([1]), "data.test=absent.csv", "absent.csv"),
+        (numbered([1]), "model={name: /no/such/model}", "/no/such/model"),
+        (numbered([1]), "model={name: 'not a/hub/name'}", "not a/hub/name"),
+        (numbered([1]), "methods=[causal] encoder.name=/no/such/encoder", "/no/such/encoder"),
+        ([{"txt": "number 1", "label": "no"}], "seed=0", '"text"'),
+        (numbered([1], label="noo"), "seed=0", 'Did you mean "no"?'),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_starts_nothing(
+    cli, tmp_path, monkeypatch, command, rows, override, cause
+):
+    monkeypatch.setattr("deconfound.runtime.runner.ray_session", lambda *_: pytest.fail("Ray was started"))
+    overrides = [word for setting in re.split(r" (?=[\w.]+=)", override) for word in ("--set", setting)]
+    out = ["--out", tmp_path / "run"] if command == "run" else []
+    status, _, error = cli(command, write_job(tmp_path, UNUSED, test=rows), *out, *overrides)
+    assert (status, error.count("\n")) == (2, 1), error
+    assert cause in error
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_never_overwrites_the_users_job_file(cli, tmp_path):
+    job = write_job(tmp_path, UNUSED)
+    before = job.read_text()
+    status, _, error = cli("run", job, "--out", tmp_path)
+    assert (status, job.read_text()) == (2, before)
+    assert "not a run folder" in error
+
+
+def test_check_shows_prompts_and_counts_generations(cli, tmp_path):
+    job = write_job(tmp_path, UNUSED, train=numbered([20, 21], reasoning="So."), methods=["icl", "cot-sc"])
+    status, shown, _ = cli("check", job)
+    assert status == 0
+    assert "assistant: So. The answer is no." in shown
+    assert re.search(r"cot-sc +400 +[\d,]+ +102,400", shown)
+
+
+def test_check_counts_with_the_models_tokenizer_and_warns_of_long_rows(cli, tmp_path):
+    rows = [{"id": "long", "text": "word " * 300, "label": "no"}]
+    _, shown, _ = cli("check", write_job(tmp_path, UNUSED, test=rows, model={"name": SMALL, "context": 512}))
+    assert re.search(r'Example "long" needs about (5[6-9]|60)\d tokens', shown)
+
+
+def test_an_incomplete_run_exits_3_and_report_needs_no_heavy_library(cli, shared_ray, tmp_path):
+    def down(body, index):
+        raise Refuse(503)
+
+    with ScriptedServer(down) as server:
+        status, _, error = cli("run", write_job(tmp_path, server.url), "--out", tmp_path / "run")
+    assert status == 3
+    assert "the same command continues" in error
+    (tmp_path / "run" / "summary.json").unlink()
+    assert not imports_of("report", tmp_path / "run", status=3) & HEAVY
+    assert json.loads((tmp_path / "run" / "summary.json").read_text())["status"] == "incomplete"
+
+
+def test_help_needs_no_heavy_library():
+    assert not imports_of("--help") & {*HEAVY, "pyarrow"}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"), [(None, "not a run folder"), ('{"format": 2}', "Upgrade"), ("{", "Restore")]
+)
+def test_report_refuses_what_it_cannot_read(cli, tmp_path, manifest, cause):
+    if manifest:
+        (tmp_path / "manifest.json").write_text(manifest)
+    status, _, error = cli("report", tmp_path)
+    assert status == 2
+    assert cause in error
+
+
+def test_perturb_writes_a_table_that_is_a_test_set(cli, tmp_path):
+    job, table = write_job(tmp_path, UNUSED, perturb=["distractor"]), tmp_path / "out.csv"
+    status, shown, _ = cli("perturb", job, "--out", table)
+    assert (status, "distractor: 8 variants made." in shown) == (0, True)
+    rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+    assert [row["source_id"] for row in rows if row["variant"] == "distractor"] == [f"n{n}" for n in range(8)]
+    assert "Examples: 16 (8 original, 8 distractor)" in cli("check", job, "--set", f"data.test={table}")[1]
+
+
+def test_the_demo_runs_on_a_real_model_and_a_real_encoder(cli, shared_ray, tmp_path):
+    smaller = [f"model.name={SMALL}", "data.limit=1", "demonstrations.at_least=0", "sampling.max_tokens=32"]
+    status, shown, error = cli(
+        "demo", "--out", tmp_path / "demo", *(w for s in smaller for w in ("--set", s))
+    )
+    assert status == 0, error
+    assert re.search(r"method +original \(1\) +adversarial \(2\) +overall \(3\)", shown)
+    rows = predictions(tmp_path / "demo")
+    assert {method for _, method in rows} == {"icl", "cot", "cot-sc", "causal"}
+    assert sum(row["answer"] is not None for row in rows.values()) >= 9
+
+
+def test_the_wheel_holds_all_that_the_demo_needs(tmp_path):
+    root = Path(__file__).parents[2]
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-compile"]
+    subprocess.run([*pip, "--target", tmp_path, root], check=True)
+
+    def files(package):
+        return {f.relative_to(package) for f in package.rglob("*") if f.is_file() and f.suffix != ".pyc"}
+
+    assert files(tmp_path / "deconfound") == files(root / "pipeline" / "deconfound")
+    assert deconfound.load_job(tmp_path / "deconfound" / "demo" / "job.yaml").data.test.path.startswith(
+        str(tmp_path)
+    )
+
+
+def test_control_characters_stay_text():
+    assert printable("a\x1b[2Jb\n") == "a\\x1b[2Jb\n"

@@ -1,0 +1,154 @@
+import json
+import os
+import re
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pyarrow.fs as pafs
+import pyarrow.parquet as pq
+import pytest
+import requests
+
+from tests.cluster.processes import Command, wait_until
+from tests.cluster.reviews import predictions
+from tests.jobs import numbered, truthful, write_job
+from tests.scripted_server import ScriptedServer
+from tests.tiny_encoder import save_tiny_encoder
+
+pytestmark = pytest.mark.cluster
+
+
+def files_holding(secret, *folders):
+    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
+    assert files
+    return [file for file in files if secret.encode() in _content(file)]
+
+
+def _content(file):
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def status(cluster, job_id):
+    return cluster.api(f"/api/jobs/{job_id}")["status"]
+
+
+def test_the_cluster_listens_on_loopback_only(cluster):
+    listening = [c for p in cluster.processes() for c in _connections(p) if c.status == "LISTEN"]
+    assert {c.laddr.ip.removeprefix("::ffff:") for c in listening} == {"127.0.0.1"}
+
+
+def _connections(process):
+    try:
+        return process.net_connections("tcp")
+    except psutil.NoSuchProcess:
+        return []
+
+
+@pytest.mark.parametrize(
+    "env", [{"RAY_AUTH_MODE": "disabled"}, {"RAY_AUTH_TOKEN": "wrong"}], ids=["none", "wrong"]
+)
+def test_without_the_token_nothing_starts(cluster, reviews, tmp_path, env):
+    before = len(cluster.jobs())
+    with cluster.submit(reviews.job, tmp_path / "run", env=env) as submit:
+        assert submit.wait() == 1
+        assert "RAY_AUTH_TOKEN" in submit.output
+        assert "Traceback" not in submit.output
+    assert len(cluster.jobs()) == before
+    assert requests.get(f"{cluster.url}/api/jobs/").status_code == 401
+
+
+def test_a_job_that_cannot_be_placed_exits_2_through_submit(cluster, reviews, tmp_path):
+    elsewhere = {"RAY_ADDRESS": "http://127.0.0.1:9"}  # --address outranks it
+    with cluster.submit(reviews.job, tmp_path / "run", "--set", "model.gpus=2", env=elsewhere) as submit:
+        assert submit.wait() == 2
+        assert "needs 2 GPUs" in submit.output
+    assert reviews.asked() == set()
+
+
+def test_ctrl_c_leaves_the_job_running_and_says_how_to_stop_it(cluster, reviews, tmp_path):
+    reviews.allow(0)
+    with cluster.submit(reviews.job, tmp_path / "run", env=reviews.env) as submit:
+        submit.runs_until(lambda: "Submitted job" in submit.output, "the job's id")
+        os.killpg(submit.process.pid, signal.SIGINT)
+        assert submit.wait() == 130
+        program, *arguments = shlex.split(re.search(r"Stop it: +(.*)", submit.output)[1])
+    assert status(cluster, arguments[-1]) == "RUNNING"
+    with Command(Path(sys.executable).with_name(program), *arguments, env=cluster.env) as stop:
+        assert stop.wait() == 0
+    assert status(cluster, arguments[-1]) == "STOPPED"
+
+
+def test_a_detached_job_on_s3_resumes_shares_its_cache_and_leaks_no_key(cluster, s3, reviews, tmp_path):
+    s3.location("data/reviews.csv").write(reviews.table.encode())
+    env, out = reviews.env | s3.credentials, s3.location("runs/first")
+    options = ["--set", f"data.test={s3.uri('data/reviews.csv')}", "--set", "model.revision=v1"]
+
+    reviews.allow(10)
+    with cluster.submit(reviews.job, s3.uri("runs/first"), *options, "--detach", env=env) as submit:
+        assert submit.wait() == 0
+        job_id = re.search(r"ray job logs .* (\S+)", submit.output)[1]
+    wait_until(lambda: status(cluster, job_id) != "RUNNING" or len(reviews.finished(out)) == 10, "saved rows")
+    assert status(cluster, job_id) == "RUNNING", cluster.api(f"/api/jobs/{job_id}/logs")["logs"]
+    shown = [cluster.api(path) for path in ("/api/v0/actors?detail=1", "/api/v0/runtime_envs?detail=1")]
+    shown += [cluster.api("/api/v0/tasks?detail=1"), cluster.command_lines()]
+    cluster.driver().kill()
+    cluster.wait_until_idle()
+
+    saved = reviews.finished(out)
+    reviews.asked()
+    reviews.allow(reviews.count)
+    with cluster.submit(
+        reviews.job, s3.uri("runs/first"), *options, "--set", "model.replicas=2", env=env
+    ) as again:
+        assert again.wait() == 0
+        shown.append(again.output)
+    reviews.assert_complete(out)
+    assert reviews.asked() == {f"r{n}" for n in range(reviews.count)} - saved
+
+    with cluster.submit(reviews.job, s3.uri("runs/second"), *options, env=env) as other:
+        assert other.wait() == 0
+    reviews.assert_complete(s3.location("runs/second"))
+    assert reviews.asked() == set()
+    assert all(
+        row["reused_requests"] == row["requests"] > 0 for row in predictions(s3.location("runs/second"))
+    )
+    (model,) = s3.location("runs/.deconfound-cache/generations").children()
+    assert len(model.children()) == 1
+
+    copy = tmp_path / "copy"
+    copy.mkdir()
+    pafs.copy_files(s3.location("runs").path, str(copy), source_filesystem=out.fs)
+    shown += [
+        cluster.api("/api/jobs/"),
+        *(pq.read_table(file).to_pylist() for file in copy.rglob("*.parquet")),
+    ]
+    assert files_holding(job_id, cluster.folder), "the search must reach Ray's logs"
+    for secret in (reviews.key, s3.secret):
+        assert files_holding(secret, copy, cluster.folder) == []
+        assert secret not in str(shown)
+
+
+def test_the_encoder_is_aligned_on_two_nodes_with_the_cache_on_s3(cluster, s3, tmp_path):
+    encoder = {"name": str(save_tiny_encoder(tmp_path / "encoder")), "align": {"epochs": 2, "workers": 2}}
+    with ScriptedServer(truthful) as server:
+        job = write_job(
+            tmp_path,
+            server.url,
+            train=[row | {"reasoning": f"{row['text']} halves."} for row in numbered(range(100, 132))],
+            methods=["causal"],
+            encoder=encoder,
+            sampling={"chains": 3, "clusters": 2, "answers": 1},
+        )
+
+        with cluster.submit(job, s3.uri("aligned/run"), env=s3.credentials) as submit:
+            assert submit.wait() == 0
+    manifest = json.loads(s3.location("aligned/run/manifest.json").read())
+    assert len(manifest["alignment_losses"]) == 2
+    assert [row["correct"] for row in predictions(s3.location("aligned/run"))] == [True] * 8
+    assert files_holding(s3.secret, cluster.folder) == []

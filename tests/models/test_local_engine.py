@@ -1,0 +1,206 @@
+"""The tuned path against stock transformers, on tiny random models and on a real one."""
+
+import asyncio
+import copy
+import logging
+from collections import Counter, deque
+from dataclasses import replace
+from itertools import product
+
+import pytest
+import torch
+import transformers as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from deconfound.models.engine import Request
+from deconfound.models.local.attention import Prefill, Unfit
+from deconfound.models.local.batcher import Batcher
+from deconfound.models.local.engine import TransformersEngine
+from deconfound.models.local.model import PackedModel
+from deconfound.models.local.prefixes import PrefixCache
+from deconfound.models.local.sampling import nucleus
+from deconfound.models.local.tree import Tree, Vocabulary
+from deconfound.models.local.weights import pack_weights
+from deconfound.models.settings import ModelSettings
+
+REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+END = 0
+DIGITS = Vocabulary(lambda tokens: " ".join(map(str, tokens)), frozenset([END]))
+SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+GROUPED = SHAPE | {"num_key_value_heads": 2, "head_dim": 8}
+FITTING = {
+    "llama": (tf.LlamaConfig, GROUPED),
+    "qwen3": (tf.Qwen3Config, GROUPED),
+    "gpt2": (tf.GPT2Config, SHAPE),
+}
+
+
+def tiny(kind=tf.LlamaConfig, shape=GROUPED, vocabulary=12, **options):
+    torch.manual_seed(0)
+    ends = {"bos_token_id": END, "eos_token_id": END, "pad_token_id": END}
+    config = kind(vocab_size=vocabulary, initializer_range=0.3, **ends, **shape, **options)
+    return tf.AutoModelForCausalLM.from_config(config).eval()
+
+
+def request(tokens, **changes):
+    return replace(Request((), tuple(tokens), n=1, max_tokens=6, temperature=1, top_p=1, seed=0), **changes)
+
+
+def drain(batcher, requests):
+    waiting, finished = deque(requests), {}
+    while len(finished) < len(requests):
+        finished.update({id(asked): completions for asked, completions in batcher.step(waiting)})
+    return [finished[id(asked)] for asked in requests]
+
+
+def largest_gap(monkeypatch, stock, requests, vocabulary=DIGITS):
+    """Between each row of logits that the engine samples from and a plain pass over that row's tokens."""
+    tuned, gaps, grow = copy.deepcopy(stock), [], Tree.grow
+    pack_weights(tuned)
+
+    def compare(tree, logits):
+        rows = torch.tensor([[*tree.request.token_ids, *branch.tokens] for branch in tree._branches])
+        gaps.append((stock(rows, logits_to_keep=1).logits[:, -1] - logits).abs().max().item())
+        grow(tree, logits)
+
+    monkeypatch.setattr(Tree, "grow", compare)
+    drain(Batcher(PackedModel(tuned), vocabulary), requests)
+    assert len(gaps) > len(requests)
+    return max(gaps)
+
+
+@pytest.mark.parametrize("architecture", FITTING)
+@pytest.mark.parametrize("batched", [False, True])
+def test_logits_equal_stock_ones(monkeypatch, architecture, batched):
+    prompts = [[1, 2, 3, 4, 5], [1, 2, 3, 9], [7], [1, 2, 3, 4, 5], [1, 2]]
+    requests = [request(prompt, n=9, seed=seed) for seed, prompt in enumerate(prompts)]
+    assert (
+        largest_gap(monkeypatch, tiny(*FITTING[architecture]), requests if batched else requests[:1]) < 1e-3
+    )
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_logits_of_a_real_model_equal_stock_ones(monkeypatch, batched):
+    tokenizer = tf.AutoTokenizer.from_pretrained(REAL)
+    stock = tf.AutoModelForCausalLM.from_pretrained(REAL, dtype=torch.float32)
+    texts = ["The battery of this laptop is", "The battery of my old car", "Once"][: 3 if batched else 1]
+    requests = [request(tokenizer.encode(text), n=3, max_tokens=3) for text in texts]
+    assert largest_gap(monkeypatch, stock, requests, Vocabulary(tokenizer.decode, frozenset())) < 1e-3
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The segments of every forward pass after loading."""
+    batcher, seen, logits = Batcher(PackedModel(tiny()), DIGITS), [], PackedModel.logits
+    monkeypatch.setattr(PackedModel, "logits", lambda self, s: seen.append(list(s)) or logits(self, s))
+    return batcher, seen
+
+
+def test_a_prompt_is_prefilled_once_for_all_its_samples_and_for_later_prompts(passes):
+    batcher, seen = passes
+    drain(batcher, [request([1, 2, 3, 4], n=50), request([1, 2, 3, 5, 6], n=50)])
+    assert [list(s.tokens) for p in seen for s in p if isinstance(s, Prefill)] == [[1, 2, 3, 4], [5, 6]]
+
+
+def test_requests_share_forward_passes(passes):
+    batcher, seen = passes
+    drain(batcher, [request([token], n=20) for token in (1, 2, 3)])
+    assert max(map(len, seen)) == 3
+    assert len(seen) <= 6 + 2
+
+
+def test_only_distinct_unfinished_samples_are_decoded(passes):
+    batcher, seen = passes
+    (completions,) = drain(batcher, [request([1, 2], n=200, temperature=3)])
+    assert {completion.cut_off for completion in completions} == {True, False}
+    for length, (segment,) in enumerate(seen[1:], start=1):
+        live = {tuple(c.text.split()[:length]) for c in completions if c.tokens > length}
+        assert len(segment.tokens) == len(live)
+
+
+def test_requests_wait_when_memory_is_short(passes):
+    batcher, seen = passes
+    batcher._room = 10
+    assert [len(done) for done in drain(batcher, [request([1], n=4), request([2], n=4)])] == [4, 4]
+    assert max(map(len, seen)) == 1
+
+
+def test_samples_are_distributed_as_independent_ones():
+    stock, n = tiny(), 6000
+    with torch.no_grad():
+        first = (stock(torch.tensor([[3, 4]])).logits[0, -1] / 2).softmax(-1)
+        second = (stock(torch.tensor([[3, 4, token] for token in range(12)])).logits[:, -1] / 2).softmax(-1)
+    expected = Counter({"": first[END].item()})
+    for a, b in product(range(1, 12), range(12)):
+        expected[f"{a} {b}" if b != END else f"{a}"] += (first[a] * second[a, b]).item()
+    (drawn,) = drain(Batcher(PackedModel(stock), DIGITS), [request([3, 4], n=n, max_tokens=2, temperature=2)])
+    counts = Counter(completion.text for completion in drawn)
+    scale = n / expected.total()
+    assert (
+        chisquare([counts[text] for text in expected], [p * scale for p in expected.values()]).pvalue > 0.01
+    )
+
+
+def test_samples_do_not_depend_on_their_company():
+    asked = request([1, 2], n=8, seed=5)
+    (alone,) = drain(Batcher(PackedModel(tiny()), DIGITS), [asked])
+    assert drain(Batcher(PackedModel(tiny()), DIGITS), [request([4], n=3), asked])[1] == alone
+
+
+@given(st.integers(0, 99), st.sampled_from([0.1, 5.0]), st.floats(0.05, 0.99))
+def test_the_nucleus_is_the_one_that_transformers_keeps(seed, spread, top_p):
+    logits = spread * torch.randn(2, 600, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    tokens, weights = nucleus(logits, 0.7, top_p)
+    kept = tf.TopPLogitsWarper(top_p)(None, logits / 0.7).softmax(-1)
+    ours = torch.zeros_like(logits).scatter(1, tokens, weights)
+    assert torch.allclose(ours / ours.sum(-1, keepdim=True), kept)
+
+
+def test_the_prefix_cache_forgets_the_least_recently_used_prompt():
+    cache, memory = PrefixCache(capacity=6), torch.zeros(1, 4, 1)
+    cache.add((1, 1, 1), torch.full((1, 3, 1), 1.0))
+    cache.add((2, 2, 2), torch.full((1, 3, 1), 2.0))
+    assert cache.restore((1, 1, 9, 9), memory) == 2
+    assert memory.flatten().tolist() == [1, 1, 0, 0]
+    cache.add((3, 3, 3), torch.full((1, 3, 1), 3.0))
+    assert [cache.restore((token,) * 4, memory) for token in (1, 2, 3)] == [3, 0, 3]
+
+
+UNFIT = {
+    "a sliding window": lambda **options: tiny(tf.MistralConfig, sliding_window=5, **options),
+    "capped attention": lambda **options: tiny(tf.Gemma2Config, sliding_window=1 << 20, **options),
+    "no attention": lambda **options: tiny(
+        tf.MambaConfig, {"hidden_size": 16, "num_hidden_layers": 1}, **options
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", UNFIT)
+def test_an_unfit_architecture_is_refused_and_left_working(kind):
+    model, tokens = UNFIT[kind](), torch.tensor([[1, 2, 3]])
+    before = model(tokens).logits
+    with pytest.raises(Unfit):
+        PackedModel(model)
+    assert torch.equal(model(tokens).logits, before)
+
+
+@pytest.mark.parametrize("kind", ["a sliding window", "no attention"])
+def test_an_unfit_architecture_runs_on_stock_attention_and_says_so(tmp_path, caplog, kind):
+    tokenizer = tf.AutoTokenizer.from_pretrained(REAL)
+    model, prompt = UNFIT[kind](vocabulary=len(tokenizer)), list(range(100, 110))
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    expected = model.generate(torch.tensor([prompt]), max_new_tokens=4, do_sample=False)[0, len(prompt) :]
+
+    async def ask():
+        engine = TransformersEngine(ModelSettings(name=str(tmp_path)))
+        asked = [request(prompt, max_tokens=4, temperature=0), request(prompt, n=3, max_tokens=4)]
+        return await asyncio.gather(*map(engine.sample, asked))
+
+    with caplog.at_level(logging.WARNING):
+        greedy, sampled = asyncio.run(ask())
+    assert "runs on stock attention" in caplog.text
+    assert greedy.completions[0].text == tokenizer.decode(expected)
+    assert len({completion.text for completion in sampled.completions}) == 3
