@@ -1,0 +1,131 @@
+"""How the pipeline scales, on a real Ray cluster of four nodes on this machine and a SIMULATED GPU.
+
+    python -m benchmarks.scaling
+
+Everything but the LLM is real: actors, encoder (a tiny one), clustering, retrieval, cache and shards.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import deconfound
+from benchmarks.simulated_gpu import SLOTS
+from cluster.local import add_node, local_cluster
+
+NODES = 4
+LABELS = ("positive", "negative", "neutral")
+
+
+@dataclass
+class Measure:
+    examples: int
+    seconds: float
+    """Of the whole job, with start-up, reading and the summary."""
+    sampling_seconds: float
+    """From the first request to the last reply."""
+    busy: float
+    driver_megabytes: float
+
+    @property
+    def throughput(self) -> float:
+        return self.examples / self.sampling_seconds
+
+
+def write_rows(file: Path, count: int, **columns: str) -> str:
+    with file.open("w") as rows:
+        for n in range(count):
+            review = (
+                f"{file.stem} {n}: the keyboard is fine, though the battery could last a good deal longer."
+            )
+            print(
+                json.dumps({"review": review, "aspect": "battery", "label": LABELS[n % 3]} | columns),
+                file=rows,
+            )
+    return str(file)
+
+
+def drive(settings: dict[str, object], out: Path) -> tuple[float, float]:
+    """In a process of its own, so that the peak memory is this job's."""
+    from deconfound.models.llm import ENGINES
+
+    ENGINES["openai"] = "benchmarks.simulated_gpu:SimulatedGPU"
+    began = time.monotonic()
+    summary = deconfound.run(deconfound.Job.model_validate(settings), out)
+    assert summary.status == "complete" and not summary.health[0].failed
+    return time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(folder: Path, method: str, examples: int, replicas: int) -> Measure:
+    work = Path(tempfile.mkdtemp(dir=folder))
+    (log := work / "log").mkdir()
+    data = {"test": write_rows(work / "test.jsonl", examples)}
+    engine = {"log": str(log)}
+    if method == "causal":
+        data["train"] = write_rows(work / "train.jsonl", 60, reasoning="The review says so.")
+    else:
+        engine["chain_tokens"] = (30, 50)
+    model = {
+        "name": "simulated",
+        "engine": "openai",
+        "revision": "1",
+        "replicas": replicas,
+        "concurrency": 64,
+    }
+    settings = {
+        "task": "absa",
+        "data": data,
+        "model": model | {"engine_args": engine},
+        "encoder": {"name": str(folder / "encoder"), "align": False},
+        "methods": [method],
+    }
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
+        seconds, megabytes = driver.submit(drive, settings, work / "run").result()
+    began, ended, busy = np.concatenate([np.loadtxt(file, ndmin=2) for file in log.iterdir()]).T
+    span = ended.max() - began.min()
+    found = Measure(examples, seconds, span, busy.sum() / (span * SLOTS * replicas), megabytes)
+    print(f"{method}, {replicas} node(s): {found}", flush=True)
+    return found
+
+
+def main() -> None:
+    from tests.tiny_encoder import save_tiny_encoder
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--per-node", type=int, default=160, help="causal examples for each node (default: 160)"
+    )
+    parser.add_argument(
+        "--size", type=int, default=10_000, help="the smaller of the two cot jobs (default: 10000)"
+    )
+    arguments = parser.parse_args()
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
+    with tempfile.TemporaryDirectory() as scratch, local_cluster(port=0) as cluster:
+        folder = Path(scratch)
+        save_tiny_encoder(folder / "encoder")
+        os.environ["RAY_ADDRESS"] = cluster.address
+        add_node(cluster, cpus=1)
+        one = measure(folder, "causal", arguments.per_node, replicas=1)
+        for _ in range(NODES - 1):
+            add_node(cluster, cpus=1)
+        four = measure(folder, "causal", arguments.per_node * NODES, replicas=NODES)
+        small, large = (measure(folder, "cot", arguments.size * times, replicas=NODES) for times in (1, 10))
+    print("\nWith a SIMULATED GPU:")
+    print(f"  engine slots busy: {one.busy:.1%} on one node, {four.busy:.1%} on four")
+    print(f"  throughput on four nodes: {four.throughput / one.throughput:.2f} times that on one")
+    print(f"  ten times the examples: {large.seconds / small.seconds:.2f} times the time", end=" ")
+    print(f"({large.sampling_seconds / small.sampling_seconds:.2f} without start-up and summary),", end=" ")
+    print(f"{large.driver_megabytes / small.driver_megabytes:.2f} times the driver's peak memory")
+
+
+if __name__ == "__main__":
+    main()
