@@ -1,9 +1,9 @@
-# ARTS Laptop at a size that two CPU cores finish in about half an hour.
+# ARTS Laptop at a size that two CPU cores finish in about twenty minutes.
 task: absa
 data:
   test: {benchmark: arts-laptop}
   train: {benchmark: arts-laptop}
-  limit: 21          # originals, each with all its variants
+  limit: 22          # originals, each with all its variants
   train_limit: 96
 model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct

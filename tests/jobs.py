@@ -2,10 +2,12 @@
 
 import json
 import re
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import yaml
 
+JOBS = Path(__file__).parents[1] / "jobs"
 TASK = {"instruction": "Is the number even?", "fields": ["text"], "labels": ["yes", "no"]}
 
 

@@ -10,6 +10,7 @@ from deconfound.methods.settings import DemonstrationSettings
 from deconfound.methods.table import METHODS
 from deconfound.models.settings import EncoderSettings, ModelSettings, SamplingSettings
 from deconfound.perturb import check_perturbations
+from deconfound.perturb.arms.settings import ComprehensionSettings
 from deconfound.section import Section
 from deconfound.tasks.builtin import builtin_names, builtin_task
 from deconfound.tasks.task import Task
@@ -21,6 +22,7 @@ class Job(Section):
     task: Task
     data: DataSettings
     perturb: tuple[str, ...] = ()
+    comprehension: ComprehensionSettings = ComprehensionSettings()
     model: ModelSettings
     encoder: EncoderSettings = EncoderSettings()
     methods: tuple[str, ...] = ("icl", "cot", "cot-sc", "causal")
@@ -57,6 +59,21 @@ class Job(Section):
         if "task" in info.data:
             check_perturbations(names, info.data["task"])
         return tuple(dict.fromkeys(names))
+
+    @field_validator("comprehension")
+    @classmethod
+    def _fitting_settings(
+        cls, settings: ComprehensionSettings, info: ValidationInfo
+    ) -> ComprehensionSettings:
+        if "task" in info.data:
+            settings.check(info.data["task"])
+        return settings
+
+    @property
+    def models(self) -> dict[str, ModelSettings]:
+        """Each LLM that the job uses, by its key."""
+        rewriter = self.comprehension.model
+        return {"model": self.model} | ({"comprehension.model": rewriter} if rewriter else {})
 
 
 def _require_known(name: str, known: list[str], kind: str) -> None:

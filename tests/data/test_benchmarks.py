@@ -34,6 +34,12 @@ COUNTS = {  # Both laptop training sets lose the one aspect whose sentence is in
     "commonsenseqa": ({"original": 1221}, 0),
     "hotpotqa": ({"original": 100}, 0),
     "musique": ({"original": 100}, 0),
+    "multiplication": ({"original": 1000}, 0),
+    "unscrambling": ({"original": 1000}, 0),
+    "analytic-entailment": ({"original": 70, "surface": 140, "deep": 140}, 0),
+    "commonsenseqa-rephrased": ({"original": 1162, "surface": 2324, "deep": 2324}, 0),
+    "civil-comments-majority": ({"original": 231, "surface": 462, "deep": 462}, 4256),
+    "civil-comments-minority": ({"original": 218, "surface": 436, "deep": 436}, 5000),
 }
 CONTENT = b"one published row\n"
 
@@ -94,7 +100,9 @@ def test_a_benchmark_has_its_published_rows_and_a_separate_training_split(load, 
     assert len(data.train) == training_rows
     assert not data.transductive
     originals = {e.id: e for e in data.test if e.variant == "original"}
-    assert all(e.label and e.group == originals[e.source_id].group for e in data.test)
+    assert all(
+        (e.label or e.variant == "deep") and e.group == originals[e.source_id].group for e in data.test
+    )
 
 
 def test_arts_flips_the_label_only_where_it_reverses_an_opinion_on_the_target(load):

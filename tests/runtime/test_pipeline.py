@@ -114,14 +114,15 @@ def test_a_finished_run_starts_nothing(finished, monkeypatch, tmp_path):
 )
 def test_an_edit_that_would_change_stored_rows_names_its_key(finished, change):
     job, out, _, _ = finished
-    before = {file: file.read_bytes() for file in out.glob("*.*")}
+    before = {file: file.read_bytes() for file in out.glob("[!.]*.*")}
     with pytest.raises(InputError, match=change.partition("=")[0].removesuffix(".instruction")):
         deconfound.run(deconfound.load_job(job, ["model.revision=1", "methods=[icl]", change]), out)
-    assert {file: file.read_bytes() for file in out.glob("*.*")} == before
+    assert {file: file.read_bytes() for file in out.glob("[!.]*.*")} == before
 
 
 def test_changing_clusters_or_the_encoder_does_not_sample_stage_one_again(finished):
     job, out, _, server = finished
+    server.reply = truthful
     other = save_tiny_encoder(out.parent / "other", num_hidden_layers=1)
     rows = [*numbered([100], reasoning="So."), *numbered([101], reasoning="Thus.")]
     (out.parent / "two.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

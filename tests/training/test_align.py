@@ -11,8 +11,8 @@ from deconfound.models.encoder import Encoder
 from deconfound.models.settings import AlignSettings, EncoderSettings
 from deconfound.store.location import Location
 from deconfound.training.align import align
-from deconfound.training.loop import train
-from deconfound.training.stored import epoch_losses, is_aligned, local_copy
+from deconfound.training.infonce import train_encoder
+from deconfound.training.stored import epoch_losses, is_trained, local_copy
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -65,13 +65,13 @@ def test_ctrl_c_then_a_killed_worker_still_end_at_the_uninterrupted_result(
     assert len(interrupted) == 1
     assert psutil.wait_procs(interrupted, timeout=60)[1] == []
     assert checkpoint.exists()
-    assert not is_aligned(out)
+    assert not is_trained(out)
     assert capfd.readouterr() == ("", "")
 
     run(kill_a_worker, workers=2)
 
     encoder, file = Encoder(tiny), Location.of(tmp_path / "uninterrupted")
-    *_, losses = train(
+    *_, losses = train_encoder(
         encoder, pairs[:21], AlignSettings(epochs=EPOCHS), seed=7, checkpoint_file=file, hold_bytes=2**30
     )
     assert [epoch for epoch, _ in heard] == list(range(1, EPOCHS + 1))
@@ -92,11 +92,11 @@ def test_two_runs_share_one_folder_in_silence_and_a_third_reuses_it(run, out, ca
         list(pool.map(follow, heard[:2]))
     follow(heard[2], name="never/loaded")
     assert heard == [[1, 2, 3]] * 3
-    assert [child.name.partition("-")[0] for child in out.children()] == ["aligned.json", "encoder"]
+    assert [child.name.partition("-")[0] for child in out.children()] == ["model", "trained.json"]
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_workers_error_reaches_the_caller_in_one_line(run, out, tmp_path):
     with pytest.raises(InputError, match=r"^Cannot load the encoder .* Check encoder\.name\.$"):
         run(print, name=tmp_path)
-    assert not is_aligned(out)
+    assert not is_trained(out)

@@ -12,13 +12,16 @@ from deconfound.models.encoder import Encoder
 from deconfound.models.settings import AlignSettings
 from deconfound.store.location import Location
 from deconfound.training import checkpoint
-from deconfound.training.loop import epoch_batches, train
+from deconfound.training.infonce import train_encoder
+from deconfound.training.loop import epoch_batches
 
 SETTINGS = AlignSettings(epochs=4, batch_size=4, learning_rate=1e-3)
 
 
 def training(encoder, pairs, file, settings=SETTINGS, seed=0):
-    return train(encoder, pairs, settings, seed=seed, checkpoint_file=Location.of(file), hold_bytes=2**31)
+    return train_encoder(
+        encoder, pairs, settings, seed=seed, checkpoint_file=Location.of(file), hold_bytes=2**31
+    )
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 from deconfound.errors import DeconfoundError, Incomplete
 from deconfound.store.location import Location
-from deconfound.training.plan import explain
-from deconfound.training.stored import commit, epoch_losses, is_aligned, local_copy
+from deconfound.training.align import Alignment
+from deconfound.training.stored import commit, epoch_losses, is_trained, local_copy
 
 
 @pytest.fixture
@@ -25,6 +25,10 @@ def finished(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return Location.of(tmp_path / "out")
+
+
+def plan(out):
+    return Alignment(out, 1, False, [], None, None, 0)
 
 
 def test_the_first_of_two_runs_to_finish_is_kept(finished, out):
@@ -47,24 +51,24 @@ def test_a_disk_that_fills_during_the_commit_leaves_no_encoder(finished, out, mo
     monkeypatch.setattr(Location, "write", write_one)
     with pytest.raises(OSError, match="No space") as caught:
         commit(finished, [1.0], out)
-    assert isinstance(explain(caught.value, out), Incomplete)
+    assert isinstance(plan(out).explain(caught.value), Incomplete)
     assert out.children() == []
-    with pytest.raises(DeconfoundError, match="holds no finished encoder"):
+    with pytest.raises(DeconfoundError, match="holds no finished model"):
         local_copy(out)
 
 
 def test_an_encoder_that_lost_a_file_is_replaced(finished, out):
     commit(finished, [2.0], out)
     (local_copy(out) / "weights").unlink()
-    assert not is_aligned(out)
+    assert not is_trained(out)
     commit(finished, [1.0], out)
     assert epoch_losses(out) == [1.0]
 
 
 def test_a_later_format_is_refused(out):
-    (out / "aligned.json").write(json.dumps({"format": 2}).encode())
+    (out / "trained.json").write(json.dumps({"format": 2}).encode())
     with pytest.raises(DeconfoundError, match=r"format 2.*Upgrade deconfound"):
-        is_aligned(out)
+        is_trained(out)
 
 
 def test_an_encoder_in_a_remote_store_is_downloaded(finished, out, tmp_path, monkeypatch):
@@ -79,7 +83,7 @@ def test_an_encoder_in_a_remote_store_is_downloaded(finished, out, tmp_path, mon
 
 
 def test_other_failures_become_one_line(out):
-    error = explain(RuntimeError("CUDA out of memory.\nTried to allocate 2 GiB"), out)
+    error = plan(out).explain(RuntimeError("CUDA out of memory.\nTried to allocate 2 GiB"))
     assert error.exit_status == 1
     assert "RuntimeError: CUDA out of memory. Run" in str(error)
     assert "\n" not in str(error)

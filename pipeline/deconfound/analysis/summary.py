@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from deconfound.analysis.accuracy import COLUMNS, Accuracy, Drop, Outcomes
+from deconfound.analysis.comprehension import Changes, Comprehension
 from deconfound.errors import InputError
 from deconfound.store.manifest import DemonstrationCount, PerturbationCount
 from deconfound.store.run_folder import RunFolder
@@ -37,6 +38,7 @@ class Summary(BaseModel):
     examples: int | None
     accuracy: list[Accuracy]
     drops: list[Drop]
+    comprehension: list[Comprehension]
     health: list[Health]
     transductive: bool
     perturbations: list[PerturbationCount]
@@ -51,10 +53,10 @@ def summarise(folder: RunFolder) -> Summary:
         raise InputError(
             f"{folder.root} is not a run folder: it has no manifest.json. Give the --out of a run."
         )
-    columns = [*COLUMNS, *_COUNTS, "method", "flags", "served_models"]
+    columns = [*COLUMNS, *_COUNTS, "method", "answer_key", "flags", "served_models"]
     empty = folder.predictions.schema.empty_table().select(columns)
     table = pa.concat_tables([empty, *folder.predictions.tables(columns)])
-    accuracy, drops, health = [], [], []
+    accuracy, drops, comprehension, health = [], [], [], []
     for method in manifest.methods:
         rows = table.filter(pc.equal(table["method"], method))
         health.append(_health(method, rows))
@@ -62,12 +64,16 @@ def summarise(folder: RunFolder) -> Summary:
             outcomes = Outcomes.of(method, rows.select(COLUMNS))
             accuracy += outcomes.accuracy()
             drops += outcomes.drops()
+        for strategy in manifest.arms.strategies:
+            comprehension.append(Changes.of(rows).comprehension(method, strategy))
+            comprehension[-1].unchanged = manifest.arms.unchanged.get(strategy, 0)
     summary = Summary(
-        status="complete" if all(h.n == manifest.examples for h in health) else "incomplete",
+        status="complete" if all(h.n == manifest.expected_rows(h.method) for h in health) else "incomplete",
         model=manifest.model.name,
         examples=manifest.examples,
         accuracy=accuracy,
         drops=drops,
+        comprehension=comprehension,
         health=health,
         transductive=manifest.transductive,
         perturbations=manifest.perturbations,

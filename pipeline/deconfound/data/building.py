@@ -63,6 +63,7 @@ class Builder:
             aliases=tuple(answers[1:]),
             reasoning=read("reasoning", as_text, "") or None,
             model_labelled=read("model_labelled", as_flag, False),
+            core=tuple(filter(None, self._read(record, "core", as_list, [""]))),
         )
         self._positions.setdefault(unique, len(self._dataset.examples))
         self._dataset.examples.append(example)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-OPTIONAL_COLUMNS = ("label", "id", "variant", "source_id", "group", "reasoning", "aliases", "model_labelled")
+from deconfound.tasks.task import RESERVED_COLUMNS
+
+OPTIONAL_COLUMNS = RESERVED_COLUMNS
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,7 @@ def _table(examples: Sequence[Example], task: Task) -> Table:
         "reasoning": [e.reasoning for e in examples],
         "aliases": [e.aliases for e in examples],
         "model_labelled": [e.model_labelled for e in examples],
+        "core": [e.core for e in examples],
     }
     return {
         "id": [e.id for e in examples],
@@ -88,7 +89,7 @@ def _objects(table: Table) -> list[str]:
 
 
 def _parquet(table: Table) -> bytes:
-    kinds = {"aliases": pa.list_(pa.string()), "model_labelled": pa.bool_()}
+    kinds = {"aliases": pa.list_(pa.string()), "core": pa.list_(pa.string()), "model_labelled": pa.bool_()}
     schema = pa.schema([(name, kinds.get(name, pa.string())) for name in table])
     out = io.BytesIO()
     pq.write_table(pa.table(table, schema), out)

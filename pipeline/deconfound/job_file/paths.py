@@ -9,17 +9,16 @@ from deconfound.job_file.tree import Node
 from deconfound.store.location import is_uri
 
 _PATHS = (*SOURCES, *((*source, "path") for source in SOURCES), ("cache",))
-_NAMES_OR_FOLDERS = (("model", "name"), ("encoder", "name"), *((*source, "dataset") for source in SOURCES))
+_MODELS = (("model", "name"), ("comprehension", "model", "name"))
+_NAMES_OR_FOLDERS = (*_MODELS, ("encoder", "name"), *((*source, "dataset") for source in SOURCES))
 
 
 def resolve_paths(values: dict[str, Any], root: Node) -> None:
     """Make the paths among `values` absolute. `root` is the tree that they were typed from."""
-    model = values.get("model")
-    is_endpoint = isinstance(model, dict) and bool(model.get("base_url") or model.get("engine") == "openai")
     for keys in (*_PATHS, *_NAMES_OR_FOLDERS):
-        if keys == ("model", "name") and is_endpoint:
-            continue  # the server's name for it, even if that looks like a path
         section, node = _find(values, root, keys)
+        if keys in _MODELS and (section.get("base_url") or section.get("engine") == "openai"):
+            continue  # the server's name for it, even if that looks like a path
         text = section.get(keys[-1])
         if not isinstance(text, str) or not text or is_uri(text):
             continue

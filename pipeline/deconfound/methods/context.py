@@ -14,7 +14,7 @@ from deconfound.methods.prediction import Generation
 from deconfound.models.llm import LLM, Reply
 from deconfound.models.settings import SamplingSettings
 from deconfound.reduce.voting import distribution, weighted_vote, winner
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, is_arm
 from deconfound.tasks.extraction import extract
 from deconfound.tasks.grading import canonical
 from deconfound.tasks.prompts import Prompt, question
@@ -48,7 +48,10 @@ class Context:
     def __post_init__(self) -> None:
         self.task, self.sampling = self.resources.task, self.resources.sampling
         self._library = self.resources.library
-        self._hidden = self._library.kin(self.example, self.original or self.example)
+        original = self.original or self.example
+        self._hidden = self._library.kin(self.example, original)
+        # ADCE's arms see what their original saw, or AICE would measure the noise of retrieval.
+        self._anchor = original if is_arm(self.example.variant) else self.example
 
     def seed(self, stage: str, number: int = 0) -> int:
         return derive_seed(self.resources.seed, self.example.id, stage, number)
@@ -71,7 +74,7 @@ class Context:
         """By the untuned encoder, so that alignment never moves a baseline."""
         if not self._library.searches:
             return self.random_demonstrations(0)
-        vectors = await self.embed([question(self.task, self.example)], aligned=False)
+        vectors = await self.embed([question(self.task, self._anchor)], aligned=False)
         return self._shuffled(await asyncio.to_thread(self._library.nearest, vectors[0], self._hidden))
 
     async def nwgm_demonstrations(self, chain: np.ndarray, *, aligned: bool) -> list[Example]:
@@ -80,7 +83,7 @@ class Context:
         )
 
     def random_demonstrations(self, number: int) -> list[Example]:
-        return self._shuffled(self._library.random(self.seed("random", number), self._hidden))
+        return self._shuffled(self._library.random(self._layout_seed("random", number), self._hidden))
 
     async def vote(
         self, ballots: Sequence[Sequence[Generation]], weights: Sequence[float]
@@ -94,7 +97,7 @@ class Context:
         votes = weighted_vote(
             [distribution([pooled.get(g.answer) for g in ballot]) for ballot in ballots], weights
         )
-        return winner(votes, self.seed("tie")), votes
+        return winner(votes, self._layout_seed("tie")), votes
 
     async def grading(self, function: Callable[..., T], *arguments: object) -> T:
         """`function(task, *arguments)`. Comparing LaTeX can take seconds, so that leaves the event loop."""
@@ -102,6 +105,9 @@ class Context:
             return await asyncio.to_thread(function, self.task, *arguments)
         return function(self.task, *arguments)
 
+    def _layout_seed(self, purpose: str, number: int = 0) -> int:
+        return derive_seed(self.resources.seed, self._anchor.id, purpose, number)
+
     def _shuffled(self, demonstrations: list[Example]) -> list[Example]:
         """A fixed order of labels would be a bias of its own."""
-        return random.Random(self.seed("order")).sample(demonstrations, len(demonstrations))
+        return random.Random(self._layout_seed("order")).sample(demonstrations, len(demonstrations))

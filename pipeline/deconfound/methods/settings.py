@@ -10,7 +10,7 @@ class DemonstrationSettings(Section):
     shots: PositiveInt | None = None
     at_least: NonNegativeInt = 10
     dictionary: PositiveInt = 10
-    temperature: PositiveFloat = 0.02
+    temperature: PositiveFloat = 0.01
 
     def per_class(self, task: Task) -> int:
         return self.shots or (1 if task.answer == "label" else 3)

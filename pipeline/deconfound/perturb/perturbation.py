@@ -14,9 +14,11 @@ Reason = Literal[
     "no label",
     "label does not apply",
     "nothing to change",
+    "no core word",
     "no sound edit",
     "no usable rewrite",
     "rewrite failed its check",
+    "the model failed",
 ]
 
 
@@ -52,6 +54,8 @@ class Edit:
     """Those of the new label."""
     variant: str | None = None
     """None takes the perturbation's name."""
+    unlabelled: bool = False
+    """The edit leaves the question without a known answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from deconfound.perturb.text import NEGATION, mentions
 from deconfound.tasks.options import parse_options
 
 _LONGEST_TERM = 4
-_NUMBER_WORD = (
+NUMBER_WORD = (
     r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven"
     r"|eigh|nine)(?:ty|ties|tieth)|hundred|thousand|[mb]illion|trillion|dozen|half|halve|quarter|first|second|third|fifth"
     r"|eighth|ninth|twelfth|once|twice|thrice|single|double|triple|quadruple|percent)(?:th)?[sd]?"
@@ -23,7 +23,7 @@ _QUOTATION = r"""\"[^"]*"|\u201c[^\u201c\u201d]*\u201d|(?<!\w)'\w[^']*'(?!\w)"""
 _SYMBOLIC = r"(?<!\S)\S*[\d\\=^_/@<>|]\S*"
 _VERBATIM = [
     re.compile(pattern, re.DOTALL | re.IGNORECASE)
-    for pattern in (_FORMULA, _CODE, _QUOTATION, _SYMBOLIC, rf"\b(?:{NEGATION}|{_NUMBER_WORD})\b")
+    for pattern in (_FORMULA, _CODE, _QUOTATION, _SYMBOLIC, rf"\b(?:{NEGATION}|{NUMBER_WORD})\b")
 ]
 
 

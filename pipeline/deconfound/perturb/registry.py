@@ -66,20 +66,26 @@ async def perturb(
     if isinstance(made, Skipped):
         return made
     edits = [made] if isinstance(made, Edit) else made
-    variants = [_variant(example, edit, edit.variant or name, perturbation.needs_llm) for edit in edits]
-    return [variant for variant in variants if variant.fields != example.fields] or Skipped(
-        "nothing to change"
-    )
+    return as_variants(example, edits, name, rewritten=perturbation.needs_llm) or Skipped("nothing to change")
+
+
+def as_variants(
+    example: Example, edits: Iterable[Edit], name: str, *, rewritten: bool = False
+) -> list[Example]:
+    """Those edits that change something, each once."""
+    variants = (_variant(example, edit, edit.variant or name, rewritten) for edit in edits)
+    return list({variant.id: variant for variant in variants if variant.fields != example.fields}.values())
 
 
 def _variant(example: Example, edit: Edit, variant: str, rewritten: bool) -> Example:
     """The id ends in a digest of the content, so that it can't be that of a published variant."""
     fields = {**example.fields, **edit.fields}
+    kept = edit.label is None and not edit.unlabelled
     return Example(
         id=f"{example.id}~{variant}~{digest(fields)[:8]}",
         fields=fields,
-        label=example.label if edit.label is None else edit.label,
-        aliases=example.aliases if edit.label is None else edit.aliases,
+        label=example.label if kept else edit.label,
+        aliases=example.aliases if kept else edit.aliases,
         source_id=example.id,
         group=example.group,
         variant=variant,

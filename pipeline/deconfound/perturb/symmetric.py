@@ -4,6 +4,7 @@ from random import Random
 
 from deconfound.perturb.perturbation import Edit, Original, Skipped, Writer
 from deconfound.perturb.shapes import FACT_VERIFICATION, spelled
+from deconfound.perturb.text import letters
 from deconfound.tasks.example import Example
 from deconfound.tasks.extraction import extract
 from deconfound.tasks.prompts import Prompt, chat, for_answer
@@ -81,7 +82,7 @@ async def symmetric(original: Original, write: Writer) -> list[Edit] | Skipped:
     flipped = _OPPOSITE[kept]
     evidence_field, claim_field = FACT_VERIFICATION.fields(task)
     evidence, claim = example.fields[evidence_field], example.fields[claim_field]
-    rewriter = _Rewriter(write, random, known={_letters(evidence), _letters(claim)})
+    rewriter = _Rewriter(write, random, known={letters(evidence), letters(claim)})
 
     new_claim = await rewriter.claim(evidence, claim, flipped)
     if isinstance(new_claim, Skipped):
@@ -148,12 +149,12 @@ class _Rewriter:
         if len(lines) != 1:
             return None
         heading, colon, rest = lines[0].partition(":")
-        text = rest.strip(" *") if colon and _letters(heading) in (part, f"new{part}") else lines[0]
+        text = rest.strip(" *") if colon and letters(heading) in (part, f"new{part}") else lines[0]
         if text.count('"') == 2 and text[0] == text[-1] == '"':
             text = text[1:-1]
-        if not _letters(text) or _letters(text) in self._known:
+        if not letters(text) or letters(text) in self._known:
             return None
-        self._known.add(_letters(text))
+        self._known.add(letters(text))
         return text
 
     async def _relation(self, evidence: str, claim: str) -> str | None:
@@ -162,7 +163,3 @@ class _Rewriter:
         prompt = for_answer(_CHECK, _CHECK.worked_examples(), pair)
         reply = await self._write(prompt, seed=self._random.getrandbits(31), greedy=True)
         return None if reply is None else extract(_CHECK, reply)
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))

@@ -49,6 +49,11 @@ def mentions(phrase: str, text: str) -> list[re.Match[str]]:
     return list(re.finditer(rf"(?<!\w){pattern}(?!\w)", text, re.IGNORECASE)) if pattern else []
 
 
+def letters(text: str) -> str:
+    """What two texts share when they differ only in letter case, spacing and punctuation."""
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
 def stems(text: str) -> set[str]:
     """The content words' first letters. Crude, and it errs towards finding two texts related."""
     words = re.findall(r"[a-z]{3,}", text.casefold())

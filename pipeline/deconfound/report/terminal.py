@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Accuracy, Drop
+from deconfound.analysis.comprehension import Comprehension
 from deconfound.analysis.summary import Summary
 from deconfound.report.console import console, printable, say
 from deconfound.store.manifest import PerturbationCount
@@ -22,6 +23,7 @@ def print_summary(summary: Summary) -> None:
         _print_accuracy(summary.accuracy, methods)
     elif any(health.n for health in summary.health):
         say("The data has no labels, so the answers in predictions/ are not scored.")
+    _print_comprehension(summary.comprehension)
     rows = [
         [
             h.method,
@@ -77,6 +79,29 @@ def _print_accuracy(accuracy: list[Accuracy], methods: list[str]) -> None:
     if any(figure.f1 is not None for figure in accuracy):
         rows = [[m, *(_percent(getattr(figures.get((m, s)), "f1", None)) for s in headline)] for m in methods]
         print_table("F1 in %", ["method", *headline], rows)
+
+
+def _print_comprehension(figures: list[Comprehension]) -> None:
+    rows: list[list[str | Text]] = [
+        [
+            f"{c.method}, {c.strategy}",
+            f"{c.n:,}",
+            Text.assemble(f"{c.adce:.2f}", (f" [{c.low:5.2f},{c.high:5.2f}]", "dim")),
+            *("-" if value is None else f"{value:.2f}" for value in (c.te, c.aice, c.noise_floor)),
+        ]
+        for c in figures
+        if not c.undefined
+    ]
+    if rows:
+        header = ["method, strategy", "originals", "ADCE", "TE", "AICE", "noise"]
+        print_table(
+            "Comprehension: a high ADCE follows meaning, a high AICE is thrown by wording", header, rows
+        )
+    for c in figures:
+        if c.undefined:
+            say(f"ADCE of {c.method} ({c.strategy}) is undefined: {c.undefined}.", "yellow")
+    for strategy, count in {c.strategy: c.unchanged for c in figures if c.unchanged}.items():
+        say(f"Deep and surface rows ({strategy}) that equal their original: {count:,}.")
 
 
 def _with_interval(figure: Drop | None) -> Text:

@@ -2,7 +2,7 @@
 
 import os
 
-from deconfound.models.settings import ModelSettings
+from deconfound.job import Job
 
 STORAGE_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
@@ -16,7 +16,7 @@ STORAGE_VARIABLES = (
 )
 
 
-def credentials(model: ModelSettings) -> dict[str, str]:
-    """The variables that a worker needs to reach the model and the storage, where they are set."""
-    names = (model.api_key_env if model.is_endpoint else "HF_TOKEN", *STORAGE_VARIABLES)
-    return {name: os.environ[name] for name in names if name in os.environ}
+def credentials(job: Job) -> dict[str, str]:
+    """The variables that a worker needs to reach the models and the storage, where they are set."""
+    keys = [model.api_key_env if model.is_endpoint else "HF_TOKEN" for model in job.models.values()]
+    return {name: os.environ[name] for name in (*keys, *STORAGE_VARIABLES) if name in os.environ}

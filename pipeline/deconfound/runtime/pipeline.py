@@ -1,6 +1,7 @@
 """A whole job: from its settings to its summary, continuing whatever the run folder already holds."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -14,12 +15,15 @@ from deconfound.methods.table import METHODS
 from deconfound.runtime.credentials import credentials
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.runner import Runner, missing
+from deconfound.runtime.stage import Workload
 from deconfound.runtime.stages import Stages
+from deconfound.runtime.variants import originals
 from deconfound.store.claim import claim
 from deconfound.store.location import Location
-from deconfound.store.manifest import DemonstrationCount, Manifest, PerturbationCount
+from deconfound.store.manifest import ArmsRecord, DemonstrationCount, Manifest, PerturbationCount
 from deconfound.store.redaction import redact
 from deconfound.store.run_folder import RunFolder
+from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
 from deconfound.training.stored import epoch_losses
 from deconfound.version import __version__
@@ -35,7 +39,7 @@ def run_job(job: Job, out: Location) -> Summary:
         folder.require_own()
         stored = folder.stored_methods()
         plan = Plan(job, folder.read_manifest() if stored else None)
-        plan.records()
+        plan.validate()
     with _storage_errors(out), claim(out), _stages(plan, folder, _cache(job, out)) as stages:
         manifest = _begin(stages)
         try:
@@ -50,17 +54,18 @@ def run_job(job: Job, out: Location) -> Summary:
 def perturb_job(job: Job, out: Location) -> tuple[list[Example], list[PerturbationCount]]:
     """Write the job's examples, with their variants, as a table."""
     check_table_name(out)
-    if not job.perturb:
+    if not job.perturb and not job.comprehension.strategies:
         raise InputError("The job has no perturbations. Add some, as in --set perturb=[typos].")
     plan, cache = Plan(job), _cache(job, out)
     with _storage_errors(out), tempfile.TemporaryDirectory() as scratch:
         # In the cache an interrupted command continues; a model that may have changed starts afresh.
-        lasting = cache and (job.model.revision or not job.model.is_endpoint)
+        lasting = all(model.revision or not model.is_endpoint for model in job.models.values())
         work = cache / "perturb" if cache and lasting else Location.of(scratch)
         with _stages(plan, RunFolder(work), cache) as stages:
-            examples = stages.examples()
+            stages.rephrase(wanted=lambda example: True)
+            examples = plan.arms.merged_with(stages.examples())
         write_examples(examples, job.task, out)
-    return examples, list(plan.variants.counts.values())
+    return examples, plan.counts
 
 
 def _begin(stages: Stages) -> Manifest:
@@ -83,6 +88,7 @@ def _begin(stages: Stages) -> Manifest:
             "determinants": determinants,
             "fingerprints": {name: digest(values) for name, values in determinants.items()},
             "transductive": plan.data.transductive,
+            "arms": ArmsRecord(strategies=plan.arms.strategies, unchanged=plan.arms.unchanged),
         }
     )
     folder.write_manifest(manifest)
@@ -94,16 +100,43 @@ def _begin(stages: Stages) -> Manifest:
 
 
 def _compute(stages: Stages, manifest: Manifest) -> None:
-    plan, folder, job = stages.plan, stages.folder, stages.plan.job
+    plan, folder = stages.plan, stages.folder
     examples = stages.examples()
-    manifest.examples, manifest.perturbations = len(examples), list(plan.variants.counts.values())
-    folder.write_manifest(manifest)
-    todo = missing(folder.predictions, job.methods, examples)
-    lacking = {method for items in todo.values() for _, methods in items for method in methods}
-    del todo
-    if not (methods := tuple(name for name in job.methods if name in lacking)):
-        return
+    manifest.examples, manifest.perturbations = len(examples), plan.counts
     folder.write_examples(examples)
+    _answer(stages, manifest, "Answering", folder.predictions, Workload.of(examples, plan.job.methods))
+    if plan.arms.strategies:
+        workload = _arms_to_answer(stages)
+        arms = [arm for shard in workload.shards for arm in shard]
+        asked = Counter(method for arm in arms for method in workload.methods(arm))
+        manifest.arms.rows = {method: asked[method] for method in plan.job.methods}
+        folder.write_examples([*examples, *arms])
+        _answer(stages, manifest, "Answering ADCE's variants", folder.arm_predictions, workload)
+
+
+def _arms_to_answer(stages: Stages) -> Workload:
+    """Each method answers the variants of the originals that it got right, and no others."""
+    plan, right = stages.plan, stages.folder.right_originals()
+
+    def methods(example: Example) -> tuple[str, ...]:
+        return tuple(name for name in plan.job.methods if (example.source_id, name) in right)
+
+    stages.rephrase(wanted=methods)
+    repeat = plan.job.sampling.temperature > 0
+    shards = [
+        [arm for original in shard for arm in plan.arms.to_answer(original, repeat=repeat)]
+        for shard in Workload.of(originals(plan.test), ()).shards
+    ]
+    return Workload(shards, methods)
+
+
+def _answer(stages: Stages, manifest: Manifest, title: str, shards: Shards, workload: Workload) -> None:
+    """Prepare only what the methods with missing rows need."""
+    plan, folder = stages.plan, stages.folder
+    _record(stages, manifest)
+    lacking = {name for items in missing(shards, workload).values() for _, names in items for name in names}
+    if not (methods := tuple(name for name in plan.job.methods if name in lacking)):
+        return
     demonstrations: list[Example] = []
     aligned = None
     if any(METHODS[name].few_shot for name in methods):
@@ -117,7 +150,7 @@ def _compute(stages: Stages, manifest: Manifest) -> None:
         aligned = stages.aligned_encoder(demonstrations)
         manifest.alignment_losses = epoch_losses(aligned) if aligned else []
     _record(stages, manifest)
-    stages.answers(examples, methods, demonstrations, aligned)
+    stages.answers(title, shards, workload, methods, demonstrations, aligned)
 
 
 def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:
@@ -145,7 +178,7 @@ def _finish(stages: Stages, manifest: Manifest) -> Summary:
 
 @contextmanager
 def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[Stages]:
-    with Runner([folder.root, *filter(None, [cache])], credentials(plan.job.model)) as runner:
+    with Runner([folder.root, *filter(None, [cache])], credentials(plan.job)) as runner:
         for warning in plan.warnings:
             runner.note(warning)
         yield Stages(plan, folder, cache, runner)

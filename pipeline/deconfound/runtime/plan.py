@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 from deconfound.data.loading import Data, load_data
 from deconfound.hashing import digest
@@ -12,12 +13,14 @@ from deconfound.job import Job
 from deconfound.methods.library import has_choice
 from deconfound.methods.table import METHODS
 from deconfound.models.identity import Checkpoint, find_checkpoint, model_identity
+from deconfound.runtime.arms import Arms, rule_arms
 from deconfound.runtime.variants import Variants, rule_variants
-from deconfound.store.manifest import Determinants, Manifest, ModelRecord
+from deconfound.store.manifest import Determinants, Manifest, ModelRecord, PerturbationCount
 from deconfound.store.redaction import redact
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, is_arm
 from deconfound.tasks.prompts import templates
 
+_REPHRASER = "comprehension.model"
 _READ_BY_ALL = ("seed", "sampling.temperature", "sampling.top_p", "sampling.max_tokens", "model.context")
 
 
@@ -40,6 +43,31 @@ class Plan:
     @cached_property
     def variants(self) -> Variants:
         return rule_variants(self.job, self.data)
+
+    @cached_property
+    def arms(self) -> Arms:
+        return rule_arms(self.job, self.data.test)
+
+    @cached_property
+    def test(self) -> list[Example]:
+        """The data's originals and adversarial variants."""
+        return [example for example in self.data.test if not is_arm(example.variant)]
+
+    @cached_property
+    def rephraser(self) -> Self:
+        """This plan with the model that writes rephrasings in place of the one under test."""
+        if not (model := self.job.comprehension.model):
+            return self
+        other = copy(self)
+        other.job, other.previous = self.job.model_copy(update={"model": model}), None
+        other.dtype = None if model.dtype == "auto" and not model.is_endpoint else model.dtype
+        other.model = None if model.is_endpoint else find_checkpoint(model.name, model.revision, _REPHRASER)
+        return other
+
+    @property
+    def counts(self) -> list[PerturbationCount]:
+        """They grow as the stages that rewrite add their variants."""
+        return [*self.variants.counts.values(), *self.arms.counts.values()]
 
     @property
     def warnings(self) -> list[str]:
@@ -73,8 +101,12 @@ class Plan:
         searches = has_choice(self.job.task, self.job.demonstrations, self.candidates)
         return any(METHODS[name].clusters or (METHODS[name].few_shot and searches) for name in methods)
 
+    def validate(self) -> None:
+        """Raise now whatever the job's models and its `comprehension` section would raise later."""
+        _ = self.arms, self.rephraser, self.records()
+
     def records(self) -> tuple[ModelRecord, ModelRecord | None]:
-        """The model and the encoder, for the manifest. Asking proves that they exist."""
+        """The model and the encoder, for the manifest."""
         revision = self.model.revision if self.model else self.job.model.revision
         model = ModelRecord(
             name=self.job.model.name, revision=revision, dtype=self.dtype if self.model else None
@@ -92,7 +124,11 @@ class Plan:
     def generation(self) -> Determinants:
         """What decides any text that the LLM writes for this task."""
         task = self.job.task
-        prompts = {"task (or this version's prompts)": _fingerprint(task.model_dump(), templates(task))}
+        prompts = {
+            "task (or this version's prompts)": _fingerprint(
+                task.model_dump(exclude={"core"}), templates(task)
+            )
+        }
         return prompts | self.model_identity | {key: self._setting(key) for key in _READ_BY_ALL}
 
     def determinants(self, name: str) -> Determinants:
@@ -113,10 +149,17 @@ class Plan:
 
     @cached_property
     def _test_data(self) -> Determinants:
-        made = (variant for variants in self.variants.by_original.values() for variant in variants)
+        settings, rephrasing = self.job.comprehension, list[object]()
+        if "rephrase" in settings.strategies:
+            rephrasing = [settings.field, settings.attempts, settings.pairs]
+            if settings.model:  # without its precision, which the cluster's hardware may settle
+                rephrasing.append(redact(model_identity(settings.model, self.rephraser.model, None)))
         return {
             "data.test (its rows, or data.limit)": _fingerprint(content_digest(self.data.test)),
-            "perturb": _fingerprint(self.job.perturb, content_digest(made)),
+            "perturb": _fingerprint(self.job.perturb, content_digest(self.variants.made())),
+            "comprehension": _fingerprint(
+                sorted(settings.strategies), content_digest(self.arms.made()), rephrasing
+            ),
         }
 
     @cached_property

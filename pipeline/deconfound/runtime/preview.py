@@ -41,8 +41,8 @@ class Preview:
 
 def preview(job: Job) -> Preview:
     plan = Plan(job)
-    plan.records()
-    examples = plan.variants.merged_with(plan.data.test)
+    plan.validate()
+    examples = plan.arms.merged_with(plan.variants.merged_with(plan.test))
     stand_ins = [replace(e, reasoning=e.reasoning or _UNWRITTEN) for e in plan.candidates]
     library = Library(job.task, job.demonstrations, stand_ins)
     count, context = _token_counter(plan)
@@ -73,13 +73,18 @@ def preview(job: Job) -> Preview:
             f'Example "{longest.id}" needs about {needed:,} tokens, and the context is {context:,}. '
             "Such rows are flagged and count as wrong. Lower sampling.max_tokens or demonstrations.shots."
         )
-    if names := rewrites(job):
+    if plan.arms.strategies:
+        notes.append("Deep and surface variants are answered only where a method gets their original right.")
+    if unchanged := plan.arms.unchanged.total():
+        fate = "kept" if job.comprehension.keep_unchanged else "left out"
+        notes.append(f"Deep and surface rows that equal their original are {fate}: {unchanged:,}.")
+    if names := [*rewrites(job), *{"rephrase"} & {*job.comprehension.strategies}]:
         notes.append(
             f"The counts leave out {', '.join(names)}, whose variants the model writes during the run."
         )
-    if job.model.is_endpoint and not job.model.base_url and job.model.api_key_env not in os.environ:
-        notes.append(f"{job.model.api_key_env} is not set. The run will need it.")
-    ruled = [made for name, made in plan.variants.counts.items() if name not in names]
+    keys = {model.api_key_env for model in job.models.values() if model.is_endpoint and not model.base_url}
+    notes += [f"{key} is not set. The run will need it." for key in sorted(keys - {*os.environ})]
+    ruled = [count for count in plan.counts if count.name not in names]
     return Preview(
         Counter(e.variant for e in examples), len(stand_ins), ruled, list(prompts.values()), costs, notes
     )

@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
@@ -14,10 +14,10 @@ from deconfound.report.progress import Progress
 from deconfound.runtime.ledger import Ledger, Status
 from deconfound.runtime.placement import Nodes, Placement, survey
 from deconfound.runtime.session import ray_session
-from deconfound.runtime.stage import CRASHED, Item, Stage
+from deconfound.runtime.stage import CRASHED, Item, Stage, Workload
 from deconfound.store.location import Location
 from deconfound.store.parcel import Parcel
-from deconfound.store.shards import Shards, shard_size
+from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
 
 Todo = dict[int, list[tuple[Example, tuple[str, ...]]]]
@@ -47,28 +47,24 @@ class Runner(ExitStack):
         self.enter_context(ray_session(logs / "ray.log"))
         return survey()
 
-    def run(
-        self,
-        stage: Stage,
-        examples: Sequence[Example],
-        placement: Placement,
-        related: Callable[[Example], tuple[Example, ...]] = lambda example: (),
-    ) -> None:
+    def run(self, stage: Stage, workload: Workload, placement: Placement) -> None:
         """Compute the rows that are missing, or raise. `placement` comes from `nodes`, so Ray is running."""
         import ray
 
         from deconfound.runtime.actor import Assignment, pack
         from deconfound.runtime.pool import run_pool
 
-        todo = missing(stage.shards, stage.methods, examples)
-        done = len(examples) - sum(map(len, todo.values()))
+        todo = missing(stage.shards, workload)
+        total, sizes = len(workload), list(map(len, todo.values()))
+        done = total - sum(sizes)
         blocks = [
-            pack(n, [Item(e, related(e), methods) for e, methods in items]) for n, items in todo.items()
+            pack(n, [Item(e, workload.related(e), methods) for e, methods in items])
+            for n, items in todo.items()
         ]
         del todo
         assignment = Assignment(stage, placement.concurrency, tuple(map(_marker, self._shared)))
         ray.get(self._ledger.open.remote(Parcel(assignment, self.credentials)))
-        with self.progress.stage(stage.title, len(examples), done) as update:
+        with self.progress.stage(stage.title, total, done) as update:
 
             def watch(status: Status) -> None:
                 update(done + status.finished if status.ready else None)
@@ -77,16 +73,14 @@ class Runner(ExitStack):
                 if len(status.given_up) >= _KILLERS_OF_A_BROKEN_POOL:
                     _require_some_success(done + status.finished)
 
-            status = run_pool(blocks, shard_size(len(examples)), placement, self._ledger, watch)
+            status = run_pool(blocks, sum(sizes) // len(sizes), placement, self._ledger, watch)
         if status.halted:
             raise status.halted
         if status.given_up:
             _require_some_success(done + status.finished)
-            _flag_killers(stage, examples, set(status.given_up))
-        if left := sum(map(len, missing(stage.shards, stage.methods, examples).values())):
-            raise Incomplete(
-                f"{left:,} of {len(examples):,} examples are still to do. {status.unavailable or ''}"
-            )
+            _flag_killers(stage, workload, set(status.given_up))
+        if left := sum(map(len, missing(stage.shards, workload).values())):
+            raise Incomplete(f"{left:,} of {total:,} examples are still to do. {status.unavailable or ''}")
 
     @cached_property
     def _ledger(self) -> Any:
@@ -99,16 +93,15 @@ class Runner(ExitStack):
         return ledger
 
 
-def missing(shards: Shards, methods: tuple[str, ...], examples: Sequence[Example]) -> Todo:
-    size = shard_size(len(examples))
-
+def missing(shards: Shards, workload: Workload) -> Todo:
     def lacking(number: int) -> Iterator[tuple[Example, tuple[str, ...]]]:
         saved = shards.saved(number)
-        for example in examples[number * size : (number + 1) * size]:
+        for example in workload.shards[number]:
+            methods = workload.methods(example)
             if absent := tuple(method for method in methods if (example.id, method) not in saved):
                 yield example, methods if absent == methods else absent
 
-    numbers = range(-(-len(examples) // size))
+    numbers = range(len(workload.shards))
     with ThreadPoolExecutor(1 if shards.folder.is_local else 16) as pool:
         found = pool.map(lambda number: list(lacking(number)), numbers)
         return {number: items for number, items in zip(numbers, found, strict=True) if items}
@@ -131,8 +124,8 @@ def _require_some_success(finished: int) -> None:
         )
 
 
-def _flag_killers(stage: Stage, examples: Sequence[Example], killers: set[str]) -> None:
-    for number, items in missing(stage.shards, stage.methods, examples).items():
+def _flag_killers(stage: Stage, workload: Workload, killers: set[str]) -> None:
+    for number, items in missing(stage.shards, workload).items():
         rows = [
             stage.failed_row(example, method, CRASHED, "It killed its worker each time, also when run alone.")
             for example, methods in items

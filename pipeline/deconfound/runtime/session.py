@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from deconfound.errors import DeconfoundError
 from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT, decoy_home, environment
@@ -127,7 +128,7 @@ def _logging_to(file: Path) -> Iterator[None]:
     for logger in loggers:
         logger.handlers = [handler]
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _announcements_to(loggers[0]):
             warnings.filterwarnings("ignore", module=r"ray(\.|$)")
             yield
     finally:
@@ -135,6 +136,18 @@ def _logging_to(file: Path) -> Iterator[None]:
             logger.handlers = handlers
         with suppress(OSError):
             handler.close()
+
+
+@contextmanager
+def _announcements_to(logger: logging.Logger) -> Iterator[None]:
+    """A driver prints what the nodes announce, such as a worker's death, whatever `log_to_driver` says."""
+    from ray._private import worker
+
+    def log(data: dict[str, list[str]], ignore_prefix: bool) -> None:
+        logger.warning("\n".join(data["lines"]))
+
+    with patch.object(worker, "print_to_stdstream", log):
+        yield
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """What the driver and the actors agree on: a stage computes one row per example and method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
-from deconfound.store.shards import Row, Shards
+from deconfound.store.shards import Row, Shards, shard_size
 from deconfound.tasks.example import Example
 
 CRASHED = "crashed"
@@ -17,6 +17,33 @@ class Item:
     """Other examples that the work on this one looks at."""
     methods: tuple[str, ...]
     """Those that have no row yet."""
+
+
+def _nothing(example: Example) -> tuple[Example, ...]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The rows that a stage is to hold. Which shard holds an example depends on the data alone."""
+
+    shards: Sequence[Sequence[Example]]
+    methods: Callable[[Example], tuple[str, ...]]
+    related: Callable[[Example], tuple[Example, ...]] = _nothing
+
+    @classmethod
+    def of(
+        cls,
+        examples: Sequence[Example],
+        methods: tuple[str, ...],
+        related: Callable[[Example], tuple[Example, ...]] = _nothing,
+    ) -> Self:
+        size = shard_size(len(examples))
+        shards = [examples[start : start + size] for start in range(0, len(examples), size)]
+        return cls(shards, lambda example: methods, related)
+
+    def __len__(self) -> int:
+        return sum(bool(self.methods(example)) for shard in self.shards for example in shard)
 
 
 class Worker(Protocol):
@@ -35,7 +62,6 @@ def _only_the_error(example: Example, flag: str) -> Row:
 class Stage:
     title: str
     shards: Shards
-    methods: tuple[str, ...]
     load: Callable[[], Worker]
     """Called once in each actor, on its event loop."""
     failure: Callable[[Example, str], Row] = _only_the_error

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 
 from deconfound.errors import InputError
 from deconfound.hashing import digest
@@ -20,10 +21,11 @@ from deconfound.models.settings import EncoderSettings
 from deconfound.runtime.placement import Placement, choose_engine, default_gpus, place, place_model
 from deconfound.runtime.plan import Plan, content_digest
 from deconfound.runtime.runner import Runner, missing
-from deconfound.runtime.stage import Stage, Worker
-from deconfound.runtime.variants import originals, rewrites, sibling_finder
+from deconfound.runtime.stage import Stage, Worker, Workload
+from deconfound.runtime.variants import Variants, originals, rewrites, sibling_finder
 from deconfound.runtime.workers import (
     QUESTION,
+    REPHRASE,
     Answerer,
     Demonstrator,
     EncoderRecipe,
@@ -37,7 +39,7 @@ from deconfound.store.run_folder import RunFolder
 from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
 from deconfound.training.align import align
-from deconfound.training.stored import is_aligned
+from deconfound.training.stored import is_trained
 
 FEWEST_PAIRS_TO_ALIGN = 32
 _TEXTS_PER_ENCODER = 64
@@ -58,24 +60,29 @@ class Stages:
             self.plan.dtype = self.plan.model.dtype if self._placement().gpus else "float32"
 
     def examples(self) -> list[Example]:
-        """The test data with every variant that the job asks for."""
-        test, variants = self.plan.data.test, self.plan.variants
+        """The originals with every adversarial variant that the job asks for."""
+        plan = self.plan
         if names := rewrites(self._job):
-            self.settle_precision()
-            sources = originals(test)
-            name = digest(self.plan.generation, content_digest(sources), names)
-            shards = self.folder.stage("variants", name, Rewriter.SCHEMA)
-            load = partial(Rewriter, self._job)
-            self._generate(
-                Stage("Writing variants", shards, names, load), sources, sibling_finder(self.plan.data)
-            )
-            for row in sorted(shards.rows(), key=lambda row: names.index(row["method"])):
-                made = [
-                    Example(**v | {"fields": dict(v["fields"]), "aliases": tuple(v["aliases"])})
-                    for v in row["variants"] or ()
-                ]
-                variants.add(row["method"], made, "the model failed" if row["error"] else row["skipped"])
-        return variants.merged_with(test)
+            workload = Workload.of(originals(plan.test), names, sibling_finder(plan.data))
+            self._rewrite("Writing variants", workload, names, plan.variants)
+        return plan.variants.merged_with(plan.test)
+
+    def rephrase(self, wanted: Callable[[Example], object]) -> None:
+        """Add to the plan's arms the rephrasings of the originals that are `wanted`."""
+        settings = self._job.comprehension
+        if REPHRASE in settings.strategies:
+            shards = Workload.of(originals(self.plan.test), ()).shards
+            workload = Workload(shards, lambda example: (REPHRASE,) if wanted(example) else ())
+            recipe = (REPHRASE, settings.field, settings.pairs, settings.attempts)
+            replace(self, plan=self.plan.rephraser)._rewrite("Rephrasing", workload, recipe, self.plan.arms)
+
+    def _rewrite(self, title: str, workload: Workload, recipe: tuple[object, ...], into: Variants) -> None:
+        self.settle_precision()
+        name = digest(self.plan.generation, content_digest(chain.from_iterable(workload.shards)), recipe)
+        shards = self.folder.stage("variants", name, Rewriter.SCHEMA)
+        self._generate(Stage(title, shards, partial(Rewriter, self._job)), workload)
+        for row in sorted(shards.rows(), key=lambda row: recipe.index(row["method"])):
+            into.add(row["method"], Rewriter.outcome(row))
 
     def demonstrations(self) -> tuple[list[Example], set[str]]:
         """The demonstrations, and the ids of those that were rationalised."""
@@ -105,7 +112,7 @@ class Stages:
             pairs, self.plan.encoder_identity, recipe.model_dump(exclude={"workers"}), self._job.seed
         )
         out = (self.cache or self.folder.root) / "encoders" / name
-        if not is_aligned(out):
+        if not is_trained(out):
             on_gpu = self._job.model.gpus != 0 and bool(default_gpus(self.runner.nodes))
             with self.runner.progress.stage("Aligning the encoder", recipe.epochs, unit="epoch") as update:
                 align(
@@ -121,7 +128,9 @@ class Stages:
 
     def answers(
         self,
-        examples: Sequence[Example],
+        title: str,
+        shards: Shards,
+        workload: Workload,
         methods: tuple[str, ...],
         demonstrations: Sequence[Example],
         aligned: Location | None,
@@ -136,9 +145,10 @@ class Stages:
         }
         index = self._index(demonstrations, methods, encoders) if searches else None
         load = partial(Answerer, job, demonstrations=demonstrations, encoders=encoders, index=index)
-        stage = Stage("Answering", self.folder.predictions, methods, load, partial(unanswered, job.task))
-        sources = {e.id: (e,) for e in originals(examples)} if demonstrations else {}
-        self._generate(stage, examples, lambda e: sources.get(e.source_id, ()), encodes=bool(encoders))
+        stage = Stage(title, shards, load, partial(unanswered, job.task))
+        sources = {e.id: (e,) for e in originals(self.plan.test)}
+        workload = replace(workload, related=lambda e: () if e.id == e.source_id else sources[e.source_id])
+        self._generate(stage, workload, encodes=bool(encoders))
 
     def _index(
         self,
@@ -150,10 +160,11 @@ class Stages:
         parts = {QUESTION: encoders[False]} | {encoder.chains: encoder for encoder in retrieving}
         name = digest(content_digest(demonstrations), self.plan.encoder_identity, self._job.task.fields)
         shards = self.folder.stage("index", name, Indexer.SCHEMA)
-        if missing(shards, tuple(parts), demonstrations):
+        workload = Workload.of(demonstrations, tuple(parts))
+        if missing(shards, workload):
             gpus = 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
-            stage = Stage("Indexing", shards, tuple(parts), partial(Indexer, self._job.task, parts))
-            self.runner.run(stage, demonstrations, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
+            stage = Stage("Indexing", shards, partial(Indexer, self._job.task, parts))
+            self.runner.run(stage, workload, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
         return shards
 
     def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
@@ -161,24 +172,19 @@ class Stages:
         shards = self.folder.stage(
             writer, digest(self.plan.generation, content_digest(examples)), Demonstrator.SCHEMA
         )
-        self._generate(Stage(title, shards, (writer,), partial(Demonstrator, self._job)), examples)
+        self._generate(
+            Stage(title, shards, partial(Demonstrator, self._job)), Workload.of(examples, (writer,))
+        )
         return {row["id"]: row["text"] for row in shards.rows() if row["text"]}
 
-    def _generate(
-        self,
-        stage: Stage,
-        examples: Sequence[Example],
-        related: Callable[[Example], tuple[Example, ...]] = lambda example: (),
-        *,
-        encodes: bool = False,
-    ) -> None:
+    def _generate(self, stage: Stage, workload: Workload, *, encodes: bool = False) -> None:
         """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""
-        if not missing(stage.shards, stage.methods, examples):
+        if not missing(stage.shards, workload):
             return
         placement = self._placement(encodes=encodes)
         llm = self._llm(placement)
         load: Callable[..., Worker] = stage.load
-        self.runner.run(replace(stage, load=partial(load, llm=llm)), examples, placement, related)
+        self.runner.run(replace(stage, load=partial(load, llm=llm)), workload, placement)
         if llm.cache:
             with suppress(OSError):  # only tidying, and it loses nothing
                 compact(llm.cache)

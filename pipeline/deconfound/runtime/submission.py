@@ -58,7 +58,7 @@ def submit_job(job: Job, out: str, address: str) -> "SubmittedJob":
 def travelling_variables(job: Job, out: str) -> dict[str, str]:
     """Storage credentials stay here unless the job names the storage."""
     uses_s3 = any(str(place).startswith("s3://") for place in _places(job, out).values())
-    found = credentials(job.model)
+    found = credentials(job)
     return {name: found[name] for name in found if found[name] and (uses_s3 or name not in STORAGE_VARIABLES)}
 
 
@@ -76,8 +76,12 @@ def _require_url(address: str) -> None:
 
 
 def _require_no_secrets(job: Job, out: str) -> None:
-    model = {f"model.{key}": value for key, value in job.model.model_dump(mode="json").items()}
-    for key, value in (_places(job, out) | model).items():
+    models = {
+        f"{section}.{key}": value
+        for section, model in job.models.items()
+        for key, value in model.model_dump(mode="json").items()
+    }
+    for key, value in (_places(job, out) | models).items():
         if redact(value) != value:
             raise InputError(
                 f"{key} holds a credential, and Ray would store it with the job. Take it out, and set "
@@ -87,9 +91,7 @@ def _require_no_secrets(job: Job, out: str) -> None:
 
 
 def _note_model_folders(job: Job) -> None:
-    names = {"encoder.name": job.encoder.name} | (
-        {} if job.model.is_endpoint else {"model.name": job.model.name}
-    )
-    for key, name in names.items():
+    names = {f"{section}.name": model.name for section, model in job.models.items() if not model.is_endpoint}
+    for key, name in (names | {"encoder.name": job.encoder.name}).items():
         if Path(name).is_absolute():
             log.warning("%s: a model folder is not sent. Every node must have it at %s.", key, name)

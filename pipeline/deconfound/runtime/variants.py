@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -18,13 +18,19 @@ class Variants:
     counts: dict[str, PerturbationCount]
     by_original: dict[str, list[Example]] = field(default_factory=dict)
 
-    def add(self, name: str, made: Sequence[Example] = (), skipped: str | None = None) -> None:
+    def add(self, name: str, made: Sequence[Example] | Skipped) -> None:
         count = self.counts[name]
-        if skipped:
-            count.skipped[skipped] = count.skipped.get(skipped, 0) + 1
+        if isinstance(made, Skipped):
+            count.skipped[made.reason] = count.skipped.get(made.reason, 0) + 1
+            return
         for variant in made:
             count.made += 1
-            self.by_original.setdefault(variant.source_id, []).append(variant)
+            siblings = self.by_original.setdefault(variant.source_id, [])
+            if all(variant.id != other.id for other in siblings):
+                siblings.append(variant)
+
+    def made(self) -> Iterator[Example]:
+        return (variant for variants in self.by_original.values() for variant in variants)
 
     def merged_with(self, examples: list[Example]) -> list[Example]:
         """Each original, then its new variants, apart from those that the data already holds."""
@@ -66,10 +72,7 @@ def rule_variants(job: Job, data: Data) -> Variants:
                 made = await perturb(
                     name, example, task=job.task, siblings=related, seed=job.seed, write=None
                 )
-                if isinstance(made, Skipped):
-                    variants.add(name, skipped=made.reason)
-                else:
-                    variants.add(name, made)
+                variants.add(name, made)
 
     if rules:
         with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs an event loop

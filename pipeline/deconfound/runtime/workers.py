@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from random import Random
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from deconfound.hashing import derive_seed
 from deconfound.job import Job
 from deconfound.methods.context import Context, Resources
 from deconfound.methods.demonstrations import WRITERS
@@ -16,22 +18,26 @@ from deconfound.models.cache import GenerationCache
 from deconfound.models.embedder import Embedder
 from deconfound.models.llm import LLM
 from deconfound.models.settings import EncoderSettings, ModelSettings
-from deconfound.perturb import Skipped, perturb
+from deconfound.perturb import Skipped, as_variants, perturb
+from deconfound.perturb.arms.rephrase import rephrase
+from deconfound.perturb.perturbation import Original
 from deconfound.runtime.stage import Item
 from deconfound.store.location import Location
 from deconfound.store.schemas import EXAMPLES
 from deconfound.store.shards import Row, Shards, stage_schema
 from deconfound.tasks.example import Example
-from deconfound.tasks.grading import f1, is_correct
+from deconfound.tasks.grading import canonical, f1, is_correct
 from deconfound.tasks.prompts import Prompt, question
 from deconfound.tasks.task import Task
 from deconfound.tasks.thinking import without_thinking
 from deconfound.training.stored import local_copy
 
-QUESTION, CHAIN = "question", "chain"
+QUESTION, CHAIN, REPHRASE = "question", "chain", "rephrase"
 K = TypeVar("K")
 _REWRITING_TEMPERATURE = 0.7
 """Whatever the job's own: at 0, each retry would repeat the draft that failed."""
+_REWRITING_TOKENS = 256
+"""At least: a job's own limit may leave room for no more than an answer."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +87,37 @@ class Rewriter(_LLMWorker):
         self._job = job
 
     async def work(self, item: Item, method: str) -> Row:
-        task, seed = self._job.task, self._job.seed
-        made = await perturb(
-            method, item.example, task=task, siblings=item.related, seed=seed, write=self._write
-        )
+        example, task, seed = item.example, self._job.task, self._job.seed
+        if method == REPHRASE:
+            original = Original(example, task, (), Random(derive_seed(seed, example.id, method)))
+            edits = await rephrase(original, self._write, self._job.comprehension)
+            made = (
+                edits if isinstance(edits, Skipped) else as_variants(example, edits, method, rewritten=True)
+            )
+        else:
+            made = await perturb(
+                method, example, task=task, siblings=item.related, seed=seed, write=self._write
+            )
         return (
             {"skipped": made.reason} if isinstance(made, Skipped) else {"variants": list(map(asdict, made))}
         )
 
+    @staticmethod
+    def outcome(row: Row) -> list[Example] | Skipped:
+        """What a stored row says."""
+        if row["variants"] is None:
+            return Skipped(row["skipped"] or "the model failed")
+        return [
+            Example(**v | {"fields": dict(v["fields"]), "aliases": tuple(v["aliases"])})
+            for v in row["variants"]
+        ]
+
     async def _write(self, prompt: Prompt, *, seed: int, greedy: bool = False) -> str | None:
         sampling = self._job.sampling.model_copy(
-            update={"temperature": 0.0 if greedy else _REWRITING_TEMPERATURE}
+            update={
+                "temperature": 0.0 if greedy else _REWRITING_TEMPERATURE,
+                "max_tokens": max(self._job.sampling.max_tokens, _REWRITING_TOKENS),
+            }
         )
         (completion,) = (await self._llm.sample(prompt, sampling, n=1, seed=seed)).response.completions
         return None if completion.cut_off else without_thinking(completion.text)
@@ -178,6 +204,7 @@ class Answerer(_LLMWorker):
 def graded(task: Task, example: Example, answer: str | None) -> Row:
     labelled = example.label is not None
     return {name: getattr(example, name) for name in ("source_id", "variant", "group", "label")} | {
+        "answer_key": None if answer is None else canonical(task, answer),
         "correct": is_correct(task, answer, example) if labelled else None,
         "f1": f1(answer, example) if labelled and task.answer == "text" else None,
     }

@@ -28,6 +28,14 @@ class DemonstrationCount(BaseModel):
     rationalised: int
 
 
+class ArmsRecord(BaseModel):
+    strategies: list[str] = []
+    unchanged: dict[str, int] = {}
+    """By strategy, the data's deep and surface rows that equal their original."""
+    rows: dict[str, int] = {}
+    """By method, the variants to answer. That is known once the method has answered the originals."""
+
+
 class Manifest(BaseModel):
     format: int = FORMAT_VERSION
     versions: dict[str, str] = {}
@@ -38,9 +46,14 @@ class Manifest(BaseModel):
     fingerprints: dict[str, str] = {}
     determinants: dict[str, Determinants] = {}
     examples: int | None = None
-    """None until every variant has been made."""
+    """Originals and adversarial variants. None until all have been made."""
+    arms: ArmsRecord = ArmsRecord()
     transductive: bool = False
     perturbations: list[PerturbationCount] = []
     demonstrations: DemonstrationCount | None = None
     alignment_losses: list[float] = []
     notes: list[str] = []
+
+    def expected_rows(self, method: str) -> int | None:
+        arms = self.arms.rows.get(method) if self.arms.strategies else 0
+        return None if self.examples is None or arms is None else self.examples + arms

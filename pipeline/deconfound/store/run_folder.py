@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
@@ -13,8 +14,8 @@ from deconfound.errors import InputError
 from deconfound.store.location import Location
 from deconfound.store.manifest import FORMAT_VERSION, Determinants, Manifest
 from deconfound.store.schemas import EXAMPLES, PREDICTIONS
-from deconfound.store.shards import Shards
-from deconfound.tasks.example import Example
+from deconfound.store.shards import Shards, keys
+from deconfound.tasks.example import ORIGINAL, Example
 
 _EXAMPLES_AT_ONCE = 4096
 
@@ -26,6 +27,10 @@ class RunFolder:
     @property
     def predictions(self) -> Shards:
         return Shards(self.root / "predictions", PREDICTIONS)
+
+    @property
+    def arm_predictions(self) -> Shards:
+        return replace(self.predictions, series="arms-")
 
     def stage(self, name: str, fingerprint: str, schema: pa.Schema) -> Shards:
         return Shards(self.root / "stages" / f"{name}-{fingerprint[:16]}", schema)
@@ -67,6 +72,12 @@ class RunFolder:
             for table in self.predictions.tables(["method"])
             for name in table["method"].unique().tolist()
         }
+
+    def right_originals(self) -> set[tuple[str, str]]:
+        """As (id, method)."""
+        right = (pc.field("variant") == ORIGINAL) & pc.field("correct")
+        tables = self.predictions.tables(["id", "method", "variant", "correct"])
+        return {key for table in tables for key in keys(table.filter(right))}
 
     def require_unchanged(self, stored: Mapping[str, Determinants], now: Mapping[str, Determinants]) -> None:
         changes = {}

@@ -25,6 +25,7 @@ PREDICTIONS = pa.schema(
         ("correct", pa.bool_()),
         ("probability", pa.float64()),
         ("f1", pa.float64()),
+        ("answer_key", pa.string()),
         ("group", pa.string()),
         ("prompt_tokens", pa.int64()),
         ("generated_tokens", pa.int64()),

@@ -33,17 +33,19 @@ def stage_schema(*fields: tuple[str, pa.DataType]) -> pa.Schema:
 class Shards:
     folder: Location
     schema: pa.Schema
+    series: str = ""
+    """Keeps apart the files of two stages that write one table. Reading takes those of all."""
 
     def append(self, number: int, rows: Sequence[Row]) -> None:
         """Add the rows that the shard doesn't hold yet."""
-        file = self.folder / f"part-{number:05}.parquet"
+        file = self._file(number)
         saved = self._read(file) if file.exists() else self.schema.empty_table()
         known = set(keys(saved))
         new = pa.Table.from_pylist([r for r in rows if (r["id"], r["method"]) not in known], self.schema)
         file.write_table(pa.concat_tables([saved, new], promote_options="default"))
 
     def saved(self, number: int) -> set[tuple[str, str]]:
-        file = self.folder / f"part-{number:05}.parquet"
+        file = self._file(number)
         return set(keys(self._read(file, ["id", "method"]))) if file.exists() else set()
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
@@ -56,6 +58,9 @@ class Shards:
     def rows(self) -> Iterator[Row]:
         for table in self.tables():
             yield from table.to_pylist()
+
+    def _file(self, number: int) -> Location:
+        return self.folder / f"part-{self.series}{number:05}.parquet"
 
     def _read(self, file: Location, columns: list[str] | None = None) -> pa.Table:
         try:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-ORIGINAL = "original"
-_COMPREHENSION_ARMS = ("deep", "surface", "repeat")
+ORIGINAL, DEEP, SURFACE, REPEAT = "original", "deep", "surface", "repeat"
+GIVEN = "given"
+"""The strategy of a deep or surface row whose variant names none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,20 @@ class Example:
     """A worked chain of thought, where training data brings its own."""
     model_labelled: bool = False
     """The label rests on a model's rewrite, not on the data's authors or a rule."""
+    core: tuple[str, ...] = ()
+    """The words that fix the answer, where the data marks them."""
 
 
 def is_adversarial(variant: str) -> bool:
-    return variant != ORIGINAL and variant.partition(":")[0] not in _COMPREHENSION_ARMS
+    return variant != ORIGINAL and not is_arm(variant)
+
+
+def is_arm(variant: str) -> bool:
+    """Whether it belongs to ADCE, as `deep` and `surface:mask` do."""
+    return arm_of(variant)[0] in (DEEP, SURFACE, REPEAT)
+
+
+def arm_of(variant: str) -> tuple[str, str]:
+    """The arm and the strategy."""
+    arm, _, strategy = variant.partition(":")
+    return arm, strategy or GIVEN

@@ -7,6 +7,9 @@ from deconfound.tasks.statements import LONGEST_ANSWER, SENTENCE_END, Statement,
 from deconfound.tasks.task import Task
 from deconfound.tasks.thinking import is_thinking, until_stop, without_tags, without_thinking
 
+NONE = "None"
+"""The answer to a question that has none, where the task allows it."""
+_SAYS_NONE = re.compile(r"[\W_]*(?:text\{)?none\b(?! of\b)", re.IGNORECASE)
 _END_TOKENS = (
     "<|im_end|>",
     "<|endoftext|>",
@@ -48,6 +51,8 @@ def extract(task: Task, text: str, *, cut_off: bool = False) -> str | None:
         whole = statement.finished or not cut_off or _cannot_grow(task, reader, statement)
         if not whole or not statement.text:
             unanswered = True
+        elif task.allow_none and _SAYS_NONE.match(statement.text):
+            return NONE
         elif _is_commentary(reader, statement):
             continue
         elif statement.boxed and task.answer == "math":
@@ -58,7 +63,7 @@ def extract(task: Task, text: str, *, cut_off: bool = False) -> str | None:
             return reader.concluded(statement.text)
     if cut_off or unanswered:
         return None
-    return reader.concluded(reply[-_CONCLUSION:])
+    return NONE if task.allow_none and _SAYS_NONE.match(reply) else reader.concluded(reply[-_CONCLUSION:])
 
 
 def without_answer(task: Task, text: str) -> str:

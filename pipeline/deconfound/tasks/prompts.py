@@ -29,14 +29,14 @@ def question(task: Task, example: Example) -> str:
 def for_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
     """Answers only."""
     system = f'{task.instruction} Reply only with "The answer is" and {_form(task)}.'
-    shown = [(question(task, d), _verdict(d)) for d in demonstrations]
+    shown = [(question(task, d), verdict(d)) for d in demonstrations]
     return chat(system, shown, question(task, example))
 
 
 def for_reasoned_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
     """A chain of thought, then the answer."""
     system = f'{task.instruction} Reason step by step, then end with "The answer is" and {_form(task)}.'
-    shown = [(question(task, d), f"{d.reasoning} {_verdict(d)}") for d in demonstrations]
+    shown = [(question(task, d), f"{d.reasoning} {verdict(d)}") for d in demonstrations]
     return chat(system, shown, question(task, example))
 
 
@@ -54,7 +54,7 @@ def for_answer_given(task: Task, demonstrations: Sequence[Example], example: Exa
         return f"{question(task, asked)}\nReasoning: {reasoning}"
 
     system = f'{task.instruction} Read the reasoning, then reply only with "The answer is" and {_form(task)}.'
-    shown = [(with_chain(d, d.reasoning), _verdict(d)) for d in demonstrations]
+    shown = [(with_chain(d, d.reasoning), verdict(d)) for d in demonstrations]
     return chat(system, shown, with_chain(example, chain))
 
 
@@ -65,7 +65,7 @@ def for_rationale(task: Task, demonstrations: Sequence[Example], example: Exampl
         return f"{question(task, asked)}\nCorrect answer: {asked.label}"
 
     system = f"{task.instruction} The correct answer is given. Reason step by step towards it."
-    shown = [(with_label(d), f"{d.reasoning} {_verdict(d)}") for d in demonstrations]
+    shown = [(with_label(d), f"{d.reasoning} {verdict(d)}") for d in demonstrations]
     return chat(system, shown, with_label(example))
 
 
@@ -99,15 +99,16 @@ def _line(name: str, text: str) -> str:
     return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"
 
 
-def _verdict(example: Example) -> str:
+def verdict(example: Example) -> str:
     return f"The answer is {example.label}."
 
 
 def _form(task: Task) -> str:
-    return {
+    form = {
         "label": f"one of: {', '.join(task.labels)}",
         "choice": "the letter of the right option",
         "number": "a number",
         "text": "a few words",
         "math": "the result in LaTeX",
     }[task.answer]
+    return f'{form}, or "None" if the question cannot be answered' if task.allow_none else form

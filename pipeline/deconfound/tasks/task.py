@@ -1,10 +1,11 @@
 """The `task` section of the job file."""
 
+import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from deconfound.errors import did_you_mean
 from deconfound.hashing import digest
@@ -14,7 +15,17 @@ from deconfound.tasks.numbers import parse_number
 
 AnswerKind = Literal["label", "choice", "number", "text", "math"]
 
-RESERVED_COLUMNS = ("label", "id", "variant", "source_id", "group", "reasoning", "aliases", "model_labelled")
+RESERVED_COLUMNS = (
+    "label",
+    "id",
+    "variant",
+    "source_id",
+    "group",
+    "reasoning",
+    "aliases",
+    "model_labelled",
+    "core",
+)
 _DEFAULT_CHOICES = tuple("ABCDE")
 
 
@@ -27,7 +38,16 @@ def _as_text(value: object) -> object:
     return value.strip() if isinstance(value, str) else value
 
 
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"this is not a regular expression: {error}. Correct it") from None
+    return pattern
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
+Pattern = Annotated[str, AfterValidator(_compiles)]
 
 
 class Task(Section):
@@ -37,6 +57,10 @@ class Task(Section):
     labels: tuple[Text, ...] = ()
     examples: tuple[dict[Text, Text], ...] = ()
     """Worked examples: the fields, `label` and optionally `reasoning`."""
+    allow_none: bool = False
+    """Prompts offer "None" for a question that can't be answered, and it votes like any other answer."""
+    core: Pattern | None = None
+    """The words that fix the answer: each match, or its group called `core`."""
 
     @property
     def next_question(self) -> str:

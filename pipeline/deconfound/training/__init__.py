@@ -1,1 +1,1 @@
-"""Encoder alignment on Ray Train."""
+"""Encoder alignment and LoRA tuning on Ray Train."""

@@ -1,22 +1,48 @@
-"""Align an encoder with an LLM's chains of thought, from a driver that never imports torch."""
+"""Align an encoder with an LLM's chains of thought."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from deconfound.errors import DeconfoundError
-from deconfound.models.settings import EncoderSettings
+from deconfound.models.settings import AlignSettings, EncoderSettings
 from deconfound.store.location import Location
-from deconfound.store.parcel import Parcel
-from deconfound.training.plan import Plan, explain
-from deconfound.training.stored import epoch_losses, is_aligned, scratch
+from deconfound.training.plan import Plan, absolute
+from deconfound.training.stored import checkpoint_file
+from deconfound.training.supervisor import supervise
 
 if TYPE_CHECKING:
-    from ray.util.queue import Queue
+    import torch
 
-_POLL_SECONDS = 0.5
-_STOP_SECONDS = 15
+
+@dataclass(frozen=True)
+class Alignment(Plan):
+    title = "Encoder alignment"
+    workers_key = "encoder.align.workers"
+
+    pairs: list[tuple[str, str]]
+    encoder: EncoderSettings
+    recipe: AlignSettings
+    seed: int
+
+    def train(self, device: "torch.device", free_bytes: int, result: Path | None) -> Iterator[list[float]]:
+        from deconfound.models.encoder import Encoder
+        from deconfound.training.infonce import MAX_HOLD_BYTES, train_encoder
+
+        settings = self.encoder
+        encoder = Encoder(
+            settings.name, revision=settings.revision, max_tokens=settings.max_tokens, device=device
+        )
+        yield from train_encoder(
+            encoder,
+            self.pairs,
+            self.recipe,
+            seed=self.seed,
+            checkpoint_file=checkpoint_file(self.out),
+            hold_bytes=min(free_bytes // 2, MAX_HOLD_BYTES),
+        )
+        if result:
+            encoder.save(result)
 
 
 def align(
@@ -29,71 +55,10 @@ def align(
     credentials: Mapping[str, str],
     on_epoch: Callable[[int, float], None],
 ) -> None:
-    """Tune the encoder on (chain, paraphrase) pairs and commit it to `out`, unless it is already there.
-
-    `on_epoch(epoch, loss)` is called on this thread, once for each epoch from 1 and in order, including
-    those that a checkpoint or another run had finished. Ray must be connected.
-    """
+    """Tune the encoder on (chain, paraphrase) pairs and commit it to `out`, unless it is already there."""
     recipe = settings.align
     if recipe is False or len(pairs) < 2:
         raise ValueError("Alignment needs encoder.align, and two pairs so that each has a negative")
-    if Path(settings.name).is_dir():  # Train's workers have a working directory of their own
-        settings = settings.model_copy(update={"name": str(Path(settings.name).resolve())})
-    told = 0
-
-    def tell(losses: list[float]) -> None:
-        nonlocal told
-        for loss in losses[told:]:
-            told += 1
-            on_epoch(told, loss)
-
-    if not is_aligned(out):
-        failure = _supervise(Plan(list(pairs), settings, recipe, seed, out, use_gpu), credentials, tell)
-        if failure and not is_aligned(out):
-            raise failure
-    with suppress(OSError):  # another run may be removing it too
-        scratch(out).delete()
-    tell(epoch_losses(out))
-
-
-def _supervise(
-    plan: Plan, credentials: Mapping[str, str], tell: Callable[[list[float]], None]
-) -> DeconfoundError | None:
-    """Follow the training until this run or another has committed the encoder."""
-    import ray
-    from ray.util.queue import Queue
-
-    news = Queue(actor_options={"num_cpus": 0})
-    # Train blocks, prints and takes over Ctrl-C wherever it is called, so a task calls it.
-    job = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_fit).remote(Parcel(plan, credentials), news)
-    try:
-        while not is_aligned(plan.out):
-            ended, _ = ray.wait([job], timeout=_POLL_SECONDS)
-            for item in news.get_nowait_batch(news.size()):
-                if isinstance(item, DeconfoundError):
-                    return item
-                tell(item)
-            if ended:
-                failure: DeconfoundError | None = ray.get(job)
-                return failure
-    except ray.exceptions.RayError as error:
-        return explain(getattr(error, "cause", error), plan.out)
-    finally:
-        _stop(job)
-        news.shutdown(force=True)
-    return None
-
-
-def _fit(parcel: Parcel[Plan], news: "Queue") -> DeconfoundError | None:
-    from deconfound.training.trainer import fit
-
-    return fit(parcel, news)
-
-
-def _stop(job: Any) -> None:
-    """Interrupted gently, Train gives back the CPUs and GPUs that it reserved."""
-    import ray
-
-    ray.cancel(job, recursive=False)
-    if not ray.wait([job], timeout=_STOP_SECONDS)[0]:
-        ray.cancel(job, force=True, recursive=False)
+    settings = settings.model_copy(update={"name": absolute(settings.name)})
+    plan = Alignment(out, recipe.workers, use_gpu, list(pairs), settings, recipe, seed)
+    supervise(plan, credentials, on_epoch)

@@ -1,6 +1,6 @@
 """One checkpoint file, replaced whole.
 
-Ray Train's checkpoint folders belong to one driver. Here several runs may align the same encoder in a shared
+Ray Train's checkpoint folders belong to one driver. Here several runs may train the same model in a shared
 cache. They all follow one trajectory, so each can resume from whatever any of them wrote last.
 """
 
@@ -54,7 +54,7 @@ class Checkpoint:
         self._due = finished + _WORK_PER_WRITE * (finished - started)
 
     def _read(self) -> dict[str, Any] | None:
-        """None also for a damaged file: starting again gives the same encoder."""
+        """None also for a damaged file: starting again gives the same model."""
         try:
             content = self._file.read()
         except FileNotFoundError:

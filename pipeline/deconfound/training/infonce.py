@@ -1,6 +1,6 @@
 """The two-positive InfoNCE loss, and its gradient for a batch that is larger than memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.distributed as dist
@@ -8,6 +8,9 @@ from torch import Tensor
 
 from deconfound.hashing import derive_seed
 from deconfound.models.encoder import Encoder, Tokens
+from deconfound.models.settings import AlignSettings
+from deconfound.store.location import Location
+from deconfound.training.loop import descend, rank_and_size, zeroed_gradients
 
 # With weights, optimizer and one more chunk, BERT-base then stays well inside 24 GiB.
 MAX_HOLD_BYTES = 12 * 2**30
@@ -22,6 +25,34 @@ def infonce(anchors: Tensor, positives: Sequence[Tensor], temperature: float) ->
     negatives = (anchors @ anchors.T / temperature).masked_fill(itself, -torch.inf).logsumexp(dim=1)
     scores = torch.stack([(anchors * positive).sum(dim=1) / temperature for positive in positives])
     return (torch.logaddexp(scores, negatives) - scores).sum(dim=0).mean()
+
+
+def train_encoder(
+    encoder: Encoder,
+    pairs: Sequence[tuple[str, str]],
+    recipe: AlignSettings,
+    *,
+    seed: int,
+    checkpoint_file: Location,
+    hold_bytes: int,
+) -> Iterator[list[float]]:
+    chains, paraphrases = zip(*pairs, strict=True)
+    tokens = list(zip(encoder.tokenize(chains), encoder.tokenize(paraphrases), strict=True))
+
+    def step(rows: list[int], seed: int) -> float:
+        batch = [tokens[i] for i in rows]
+        return backpropagate(encoder, batch, temperature=recipe.temperature, seed=seed, hold_bytes=hold_bytes)
+
+    yield from descend(
+        encoder.model,
+        step,
+        count=len(tokens),
+        recipe=recipe,
+        seed=seed,
+        checkpoint_file=checkpoint_file,
+        cure="Lower encoder.align.learning_rate.",
+    )
+    encoder.model.eval()
 
 
 def backpropagate(
@@ -40,7 +71,7 @@ def backpropagate(
     Activations are kept up to `hold_bytes`. The other chunks use gradient caching: they are embedded without
     a graph, and again, one at a time, once the loss's gradient for their vectors is known.
     """
-    rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    rank, workers = rank_and_size()
     chains, paraphrases = zip(*batch, strict=True)
     sequences = [*chains, *chains, *paraphrases]
     chunks = encoder.batches(sequences)
@@ -68,7 +99,7 @@ def backpropagate(
     loss = infonce(anchors, positives, temperature)
     (cached,) = torch.autograd.grad(loss, vectors)
 
-    gradients = _zeroed_gradients(encoder.model)
+    gradients = zeroed_gradients(encoder.model)
     for number in mine:
         embedded = held.pop(number) if number in held else embed(number)
         embedded.backward(cached[chunks[number]])
@@ -84,12 +115,3 @@ def activation_bytes(encoder: Encoder, rows: int, width: int) -> int:
     inner = getattr(config, "intermediate_size", 4 * config.hidden_size)
     per_token = 10 * config.hidden_size + 2 * inner + 3 * config.num_attention_heads * width
     return int(4 * per_token * config.num_hidden_layers * rows * width)
-
-
-def _zeroed_gradients(model: torch.nn.Module) -> list[Tensor]:
-    """Zeros and not None, since a worker that gets no chunk must still join the sum."""
-    gradients = []
-    for parameter in model.parameters():
-        parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.zero_()
-        gradients.append(parameter.grad)
-    return gradients

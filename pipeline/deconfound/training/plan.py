@@ -2,21 +2,46 @@
 
 import errno
 import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from deconfound.errors import DeconfoundError, Incomplete
-from deconfound.models.settings import AlignSettings, EncoderSettings
 from deconfound.store.location import Location
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
-class Plan:
-    pairs: list[tuple[str, str]]
-    encoder: EncoderSettings
-    align: AlignSettings
-    seed: int
+class Plan(ABC):
+    """One training run. Only its `train` imports torch."""
+
+    title: ClassVar[str]
+    workers_key: ClassVar[str]
+
     out: Location
+    workers: int
     use_gpu: bool
+
+    @abstractmethod
+    def train(self, device: "torch.device", free_bytes: int, result: Path | None) -> Iterator[list[float]]:
+        """Yield the finished epochs' losses as they grow. The one worker that gets a `result` saves there."""
+
+    def explain(self, error: BaseException) -> DeconfoundError:
+        """One line for the user."""
+        if isinstance(error, DeconfoundError):
+            return error
+        if is_full_disk(error):
+            return Incomplete(
+                f"{self.title} filled the disk. Free some space at {self.out} and in the temporary folder."
+            )
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return DeconfoundError(
+            f"{self.title} failed: {type(error).__name__}: {cause}. Run the same command again to resume."
+        )
 
 
 def is_full_disk(error: BaseException) -> bool:
@@ -24,17 +49,6 @@ def is_full_disk(error: BaseException) -> bool:
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
-def explain(error: BaseException, out: Location) -> DeconfoundError:
-    """One line for the user."""
-    if isinstance(error, DeconfoundError):
-        return error
-    if is_full_disk(error):
-        return Incomplete(
-            f"The disk filled up during encoder alignment. Free some space at {out} and in the temporary "
-            "folder, then run the same command again."
-        )
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    return DeconfoundError(
-        f"Encoder alignment failed: {type(error).__name__}: {cause}. Run the same command again to resume, "
-        "or set encoder.align to false."
-    )
+def absolute(name: str) -> str:
+    """A model's name for Train's workers, which have a working directory of their own."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else name

@@ -1,7 +1,7 @@
-"""An aligned encoder in the cache. Imports neither torch nor Ray.
+"""A trained model in the cache. Imports neither torch nor Ray.
 
-Object stores cannot rename a folder. So each run uploads under a name of its own, and the encoder exists from
-the moment that one small record, `aligned.json`, points there.
+Object stores cannot rename a folder. So each run uploads under a name of its own, and the model exists from
+the moment that one small record, `trained.json`, points there.
 """
 
 import json
@@ -16,11 +16,11 @@ from deconfound.errors import DeconfoundError
 from deconfound.store.location import Location
 
 FORMAT_VERSION = 1
-_RECORD = "aligned.json"
+_RECORD = "trained.json"
 
 
-def is_aligned(out: Location) -> bool:
-    """Whether `out` holds a finished encoder, with every one of its files."""
+def is_trained(out: Location) -> bool:
+    """Whether `out` holds a finished model, with every one of its files."""
     return _record(out) is not None
 
 
@@ -29,12 +29,12 @@ def epoch_losses(out: Location) -> list[float]:
 
 
 def local_copy(out: Location) -> Path:
-    """A folder that `Encoder` loads. From an object store, it is downloaded once per machine."""
+    """A folder that transformers loads. From an object store, it is downloaded once per machine."""
     record = _required_record(out)
     source = out / record["folder"]
     if out.is_local:
         return Path(source.path)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "encoders")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "models")
     target: Path = cache / source.name
     if not target.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
@@ -50,14 +50,14 @@ def local_copy(out: Location) -> Path:
     return target
 
 
-def scratch(out: Location) -> Location:
-    """The checkpoint's folder, which goes once the encoder is finished."""
-    return out / "training"
+def checkpoint_file(out: Location) -> Location:
+    """Its folder goes once the model is finished."""
+    return out / "training" / "checkpoint.pt"
 
 
 def commit(folder: Path, losses: list[float], out: Location) -> None:
-    """Publish the encoder in the local `folder`, unless another run has published first."""
-    upload = out / f"encoder-{uuid.uuid4().hex}"
+    """Publish the model in the local `folder`, unless another run has published first."""
+    upload = out / f"model-{uuid.uuid4().hex}"
     files = {f.relative_to(folder).as_posix(): f.stat().st_size for f in folder.rglob("*") if f.is_file()}
     try:
         for name in files:
@@ -66,7 +66,7 @@ def commit(folder: Path, losses: list[float], out: Location) -> None:
         with suppress(OSError):
             upload.delete()
         raise
-    if is_aligned(out):
+    if is_trained(out):
         upload.delete()
         return
     record = {"format": FORMAT_VERSION, "folder": upload.name, "files": files, "losses": losses}
@@ -80,8 +80,8 @@ def _record(out: Location) -> dict[str, Any] | None:
         return None
     if record.get("format") != FORMAT_VERSION:
         raise DeconfoundError(
-            f"{out} holds an encoder in format {record.get('format')}, and this version reads format "
-            f"{FORMAT_VERSION}. Upgrade deconfound, or delete that folder to align again."
+            f"{out} holds a model in format {record.get('format')}, and this version reads format "
+            f"{FORMAT_VERSION}. Upgrade deconfound, or delete that folder to train again."
         )
     found = out.fs.get_file_info([(out / record["folder"] / name).path for name in record["files"]])
     return record if [entry.size for entry in found] == list(record["files"].values()) else None
@@ -89,5 +89,5 @@ def _record(out: Location) -> dict[str, Any] | None:
 
 def _required_record(out: Location) -> dict[str, Any]:
     if (record := _record(out)) is None:
-        raise DeconfoundError(f"{out} holds no finished encoder. Run the job again to align one.")
+        raise DeconfoundError(f"{out} holds no finished model. Run the job again to train one.")
     return record

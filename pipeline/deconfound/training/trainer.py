@@ -16,7 +16,7 @@ from ray.util.queue import Queue
 
 from deconfound.errors import DeconfoundError, Incomplete
 from deconfound.store.parcel import Parcel
-from deconfound.training.plan import Plan, explain, is_full_disk
+from deconfound.training.plan import Plan, is_full_disk
 
 _RETRIES = 2
 # Ray Train waits a minute for its workers each time, and an autoscaler may need several.
@@ -41,18 +41,18 @@ def fit(parcel: Parcel[Plan], news: Queue) -> DeconfoundError | None:
     plan = parcel.open()
     try:
         with tempfile.TemporaryDirectory(prefix="deconfound-train-") as folder:
-            trainer(partial(_work, parcel, news), plan.align.workers, plan.use_gpu, folder).fit()
+            trainer(partial(_work, parcel, news), plan.workers, plan.use_gpu, folder).fit()
     except ray.train.WorkerGroupError as error:
-        return explain(next(iter(error.worker_failures.values()), error), plan.out)
+        return plan.explain(next(iter(error.worker_failures.values()), error))
     except ray.train.ControllerError as error:
         if isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
             return Incomplete(
-                f"The cluster had no room for {plan.align.workers} alignment workers with a "
-                f"{'GPU' if plan.use_gpu else 'CPU'} each. Lower encoder.align.workers, or add nodes."
+                f"The cluster had no room for {plan.workers} training workers with a "
+                f"{'GPU' if plan.use_gpu else 'CPU'} each. Lower {plan.workers_key}, or add nodes."
             )
-        return explain(error.controller_failure, plan.out)
+        return plan.explain(error.controller_failure)
     except SystemExit:  # how Train ends when it is interrupted; Ray would print it as a crash
-        return Incomplete("Encoder alignment was interrupted. Run the same command again to resume.")
+        return Incomplete(f"{plan.title} was interrupted.")
     return None
 
 
@@ -87,5 +87,5 @@ def _work(parcel: Parcel[Plan], news: Queue) -> None:
         work(plan, news.put)
     except Exception as error:
         if isinstance(error, DeconfoundError) or is_full_disk(error):
-            news.put(explain(error, plan.out))  # no retry would cure these, so the driver stops at once
+            news.put(plan.explain(error))  # no retry would cure these, so the driver stops at once
         raise

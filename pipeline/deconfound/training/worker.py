@@ -14,11 +14,8 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
-from deconfound.models.encoder import Encoder
-from deconfound.training.infonce import MAX_HOLD_BYTES
-from deconfound.training.loop import train
 from deconfound.training.plan import Plan
-from deconfound.training.stored import commit, scratch
+from deconfound.training.stored import commit
 
 
 def work(plan: Plan, report: Callable[[list[float]], object]) -> None:
@@ -30,29 +27,17 @@ def work(plan: Plan, report: Callable[[list[float]], object]) -> None:
 
     device = get_device() if plan.use_gpu else torch.device("cpu")
     join_group(device)
-    settings = plan.encoder
-    encoder = Encoder(
-        settings.name, revision=settings.revision, max_tokens=settings.max_tokens, device=device
-    )
     if device.type == "cuda":
         free = torch.cuda.mem_get_info(device)[0]
     else:  # Ray's figure knows a container's limit, and psutil's knows what other programs use
         free = min(node["memory"], psutil.virtual_memory().available) // neighbours
 
     losses: list[float] = []
-    for losses in train(
-        encoder,
-        plan.pairs,
-        plan.align,
-        seed=plan.seed,
-        checkpoint_file=scratch(plan.out) / "checkpoint.pt",
-        hold_bytes=min(int(free // 2), MAX_HOLD_BYTES),
-    ):
+    with tempfile.TemporaryDirectory(prefix="deconfound-model-") as folder:
+        for losses in plan.train(device, int(free), Path(folder) if leads else None):
+            if leads:
+                report(losses)
         if leads:
-            report(losses)
-    if leads:
-        with tempfile.TemporaryDirectory(prefix="deconfound-encoder-") as folder:
-            encoder.save(Path(folder))
             commit(Path(folder), losses, plan.out)
 
 

@@ -24,6 +24,11 @@ _FEVER = (
     "Symmetric FEVER by Schuster et al. 2019, from FEVER by Thorne et al. 2018 (Wikipedia's terms, otherwise "
     "CC BY-SA 3.0). Training pairs from SufficientFacts by Atanasova et al. 2022 (no licence stated)."
 )
+_BIG_BENCH = "A BIG-bench task (Apache-2.0); copy kept by Han et al. 2025. Keep it out of training corpora."
+_REPHRASED = "Model-written variants by Han et al. 2025 (no licence stated)."
+_CIVIL_COMMENTS = (
+    f"Civil Comments by Borkan et al. 2019 (CC0), which contains offensive language. {_REPHRASED}"
+)
 _FEVER_TRAIN: Split = {files.SUFFICIENT_FACTS: layouts.read_sufficient_facts}
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -85,5 +90,27 @@ BENCHMARKS: dict[str, Benchmark] = {
         "multihop-qa",
         "MuSiQue by Trivedi et al. 2022 (CC BY 4.0); sampled by Gutiérrez et al. 2024.",
         test={files.MUSIQUE: layouts.read_musique},
+    ),
+    "multiplication": Benchmark("multiplication", _BIG_BENCH, {files.MULTIPLICATION: FORMATS["bigbench"]}),
+    "unscrambling": Benchmark("unscrambling", _BIG_BENCH, {files.UNSCRAMBLING: FORMATS["bigbench"]}),
+    "analytic-entailment": Benchmark(
+        "analytic-entailment", f"{_BIG_BENCH} {_REPHRASED}", {files.ANALYTIC_ENTAILMENT: FORMATS["adce"]}
+    ),
+    "commonsenseqa-rephrased": Benchmark(
+        "commonsenseqa",
+        f"CommonsenseQA by Talmor et al. 2019. {_REPHRASED}",
+        test={files.COMMONSENSEQA_REPHRASED: FORMATS["adce"]},
+    ),
+    "civil-comments-majority": Benchmark(
+        "toxicity",
+        _CIVIL_COMMENTS,
+        test={files.MAJORITY_TEST: FORMATS["adce"]},
+        train={files.MAJORITY_TRAIN: FORMATS["bigbench"]},
+    ),
+    "civil-comments-minority": Benchmark(
+        "toxicity",
+        _CIVIL_COMMENTS,
+        test={files.MINORITY_TEST: FORMATS["adce"]},
+        train={files.MINORITY_TRAIN: FORMATS["bigbench"]},
     ),
 }

@@ -71,13 +71,13 @@ class Entry:
     place: str
     values: dict[str, object]
 
-    def text(self, *keys: str) -> str:
-        """The text under the first of `keys` that is present, with its spaces made plain."""
+    def text(self, *keys: str, keep_lines: bool = False) -> str:
+        """The text under the first of `keys` that is present, by default with its spaces made plain."""
         key = next((key for key in keys if key in self.values), keys[0])
         try:
-            text = " ".join(as_text(self.values.get(key)).split())
+            text = as_text(self.values.get(key))
         except BadValue:
             raise self.layout.error(self.place, f'its "{key}" is not a text that can be used') from None
         if not text:
             raise self.layout.error(self.place, f'has no "{key}"')
-        return text
+        return text if keep_lines else " ".join(text.split())

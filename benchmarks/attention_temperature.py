@@ -1,0 +1,53 @@
+"""How NWGM's temperature decides whether different chains retrieve different demonstrations.
+
+    python -m benchmarks.attention_temperature RUN
+
+RUN is a `causal` run with an aligned encoder. Each of its demonstrations' chains is a query in turn, with
+itself left out, so no test row is involved.
+"""
+
+import argparse
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from deconfound.methods.settings import DemonstrationSettings
+from deconfound.models.encoder import Encoder
+from deconfound.reduce.retrieval import NWGM
+from deconfound.report.terminal import print_table
+from deconfound.store.location import Location
+
+TEMPERATURES = (1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+
+
+def distinct_sets(vectors: np.ndarray, labels: list[str], temperature: float) -> int:
+    size = DemonstrationSettings().dictionary
+    nwgm = NWGM(vectors, labels, dictionary_size=size, temperature=temperature, seed=0)
+    return len({tuple(nwgm.retrieve(vector, 1, {i})) for i, vector in enumerate(vectors)})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("run", type=Location.of)
+    run = parser.parse_args().run
+    rows = list(map(json.loads, (run / "demonstrations.jsonl").read().splitlines()))
+    labels = [row["label"] for row in rows]
+    (index,) = (stage for stage in (run / "stages").children() if stage.name.startswith("index-"))
+    stored = pq.read_table(index.path, filesystem=index.fs).to_pylist()
+    aligned = {row["id"]: row["vector"] for row in stored if row["method"].startswith("chain:")}
+    untuned = Encoder(json.loads((run / "manifest.json").read())["encoder"]["name"])
+    encoders = {
+        "untuned": untuned.embed([row["reasoning"] for row in rows]),
+        "aligned": np.array([aligned[row["id"]] for row in rows], np.float32),
+    }
+    table = [
+        [name, *(str(distinct_sets(vectors, labels, t)) for t in TEMPERATURES)]
+        for name, vectors in encoders.items()
+    ]
+    title = f"Distinct sets of demonstrations for {len(labels)} chains, by temperature"
+    print_table(title, ["encoder", *map(str, TEMPERATURES)], table)
+
+
+if __name__ == "__main__":
+    main()

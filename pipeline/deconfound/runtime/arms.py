@@ -1,0 +1,70 @@
+"""The job's deep, surface and repeated variants, from its data and its strategies."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from deconfound.errors import InputError
+from deconfound.hashing import derive_seed
+from deconfound.job import Job
+from deconfound.perturb import Skipped, as_variants
+from deconfound.perturb.arms.edits import edit_pairs
+from deconfound.perturb.arms.words import core_pattern
+from deconfound.runtime.variants import Variants, originals
+from deconfound.store.manifest import PerturbationCount
+from deconfound.tasks.example import DEEP, REPEAT, SURFACE, Example, arm_of, is_arm
+
+
+@dataclass
+class Arms(Variants):
+    strategies: list[str] = field(default_factory=list)
+    unchanged: Counter[str] = field(default_factory=Counter)
+    """By strategy, the data's deep and surface rows that equal their original."""
+
+    def to_answer(self, original: Example, *, repeat: bool) -> list[Example]:
+        """Only a strategy with both arms gives an effect, so a lone arm is not worth answering."""
+        arms = self.by_original.get(original.id, [])
+        present = {arm_of(arm.variant) for arm in arms}
+        whole = {strategy for _, strategy in present if {(DEEP, strategy), (SURFACE, strategy)} <= present}
+        if not whole:
+            return []
+        kept = [a for a in arms if arm_of(a.variant)[1] in whole or a.variant == REPEAT]
+        if repeat and all(arm != REPEAT for arm, _ in present):
+            kept.append(replace(original, id=f"{original.id}~{REPEAT}", variant=REPEAT, reasoning=None))
+        return kept
+
+
+def rule_arms(job: Job, examples: Sequence[Example]) -> Arms:
+    settings, sources = job.comprehension, originals(examples)
+    arms = Arms({name: PerturbationCount(name=name) for name in settings.strategies})
+    _take_given(arms, examples, sources, keep_unchanged=settings.keep_unchanged)
+    arms.strategies = list(dict.fromkeys([*settings.strategies, *arms.strategies]))
+    pattern = core_pattern(job.task, settings.core)
+    if settings.edits and not pattern and not any(example.core for example in sources):
+        raise InputError(
+            f"comprehension.strategies: {settings.edits[0]} needs to know which words fix the answer. Set "
+            'comprehension.core to a regular expression, or give the data a "core" column.'
+        )
+    for example in sources:
+        for name in settings.edits:
+            random = Random(derive_seed(job.seed, example.id, name))
+            edits = edit_pairs(name, example, pattern, settings.pairs, random)
+            arms.add(name, edits if isinstance(edits, Skipped) else as_variants(example, edits, name))
+    return arms
+
+
+def _take_given(
+    arms: Arms, examples: Iterable[Example], sources: Iterable[Example], *, keep_unchanged: bool
+) -> None:
+    """A surface row that equals its original can't change the answer, and would pull AICE to 0."""
+    given = [example for example in examples if is_arm(example.variant)]
+    texts = {example.id: example.fields for example in sources} if given else {}
+    for example in given:
+        arm, strategy = arm_of(example.variant)
+        if arm != REPEAT and strategy not in arms.strategies:
+            arms.strategies.append(strategy)
+        unchanged = arm != REPEAT and example.fields == texts[example.source_id]
+        arms.unchanged[strategy] += unchanged
+        if keep_unchanged or not unchanged:
+            arms.by_original.setdefault(example.source_id, []).append(example)

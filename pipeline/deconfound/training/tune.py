@@ -1,0 +1,48 @@
+"""Tune an LLM with LoRA. The adapters are merged into the weights, so any local engine loads the result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deconfound.errors import InputError
+from deconfound.models.settings import ModelSettings
+from deconfound.tasks.prompts import Prompt
+from deconfound.training.plan import Plan
+from deconfound.training.stored import checkpoint_file
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class LoraSettings:
+    epochs: int = 1
+    batch_size: int = 8
+    learning_rate: float = 1e-3
+    rank: int = 8
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Tuning(Plan):
+    title = "Tuning"
+    workers_key = "--workers"
+
+    exchanges: list[tuple[Prompt, str]]
+    """Each prompt with the reply to learn."""
+    model: ModelSettings
+    recipe: LoraSettings
+
+    def __post_init__(self) -> None:
+        if not find_spec("peft"):
+            raise InputError('Tuning needs peft. Install deconfound with its "tune" extra.')
+
+    def train(self, device: "torch.device", free_bytes: int, result: Path | None) -> Iterator[list[float]]:
+        from deconfound.training.lora import Student
+
+        student = Student(self.model, self.recipe, device)
+        yield from student.learn(self.exchanges, checkpoint_file(self.out))
+        if result:
+            student.save(result)

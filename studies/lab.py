@@ -1,0 +1,66 @@
+"""What the studies share: one Ray, and a folder that keeps every run and tuned model for the next study."""
+
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import deconfound
+from deconfound.errors import Incomplete
+from deconfound.hashing import digest
+from deconfound.models.identity import find_checkpoint
+from deconfound.models.settings import ModelSettings
+from deconfound.report.console import say
+from deconfound.runtime.placement import default_gpus, survey
+from deconfound.runtime.session import ray_session
+from deconfound.store.location import Location
+from deconfound.tasks.prompts import Prompt
+from deconfound.training.plan import absolute
+from deconfound.training.stored import local_copy
+from deconfound.training.supervisor import supervise
+from deconfound.training.tune import LoraSettings, Tuning
+
+JOBS = Path(__file__).parents[1] / "jobs" / "comprehension"
+
+
+@dataclass
+class Lab(ExitStack):
+    out: Path
+    models: list[str]
+    tasks: list[str]
+    limit: int
+    tuning_rows: int
+    workers: int
+    overrides: list[str]
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+    @cached_property
+    def _gpus(self) -> int:
+        """Asking starts Ray, which then serves every job."""
+        self.out.mkdir(parents=True, exist_ok=True)
+        self.enter_context(ray_session(self.out / "ray.log"))
+        return default_gpus(survey())
+
+    def run(self, task: str, model: str, *overrides: str) -> deconfound.Summary:
+        settings = [f"model.name={model}", f"data.limit={self.limit}", *overrides, *self.overrides]
+        job = deconfound.load_job(JOBS / f"{task}.yaml", settings)
+        folder = self.out / "runs" / f"{task}-{digest(job.model_dump(mode='json'))[:12]}"
+        say(f"{task} on {model}: {folder}", "bold")
+        _ = self._gpus
+        summary = deconfound.run(job, folder)
+        if summary.status != "complete":
+            raise Incomplete(f"{folder} is incomplete. Run the same command again.")
+        return summary
+
+    def tune(self, exchanges: list[tuple[Prompt, str]]) -> str:
+        """The folder of the first model, tuned on prompts and their replies."""
+        name, recipe = absolute(self.models[0]), LoraSettings()
+        base = find_checkpoint(name, None, "model")
+        out = Location.of(self.out / "models" / digest(base.fingerprint, exchanges, asdict(recipe))[:16])
+        model = ModelSettings(name=name, revision=base.revision)
+        plan = Tuning(out, self.workers, bool(self._gpus), exchanges, model, recipe)
+        say(f"Tuning {name} on {len(exchanges):,} rows: {out}", "bold")
+        supervise(plan, {}, lambda epoch, loss: say(f"Epoch {epoch}: mean loss {loss:.3f}", "dim"))
+        return str(local_copy(out))

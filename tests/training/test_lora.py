@@ -1,0 +1,61 @@
+import asyncio
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+
+from deconfound.models.llm import ENGINES, LLM
+from deconfound.models.settings import ModelSettings, SamplingSettings
+from deconfound.store.location import Location
+from deconfound.tasks.prompts import chat
+from deconfound.training.lora import Student
+from deconfound.training.stored import epoch_losses, local_copy
+from deconfound.training.supervisor import supervise
+from deconfound.training.tune import LoraSettings, Tuning
+
+EXCHANGES = [
+    (chat("Name it.", [], q), a) for q, a in [("Sky?", "blue"), ("What of the grass?", "dark green")]
+]
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """A small random Llama with a real tokenizer."""
+    folder = tmp_path_factory.mktemp("base")
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.3, eos_token_id=2, **shape)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return ModelSettings(name=str(folder))
+
+
+def test_the_loss_is_transformers_own_on_the_replies_alone(base):
+    student = Student(base, LoraSettings(), torch.device("cpu"))
+    batch = [student.tokenize(*exchange) for exchange in EXCHANGES]
+    stock, total = AutoModelForCausalLM.from_pretrained(base.name), 0
+    for prompt, reply in batch:
+        labels = torch.tensor([(-100,) * len(prompt) + reply])
+        total += stock(torch.tensor([prompt + reply]), labels=labels).loss.item() * len(reply)
+    assert student.backpropagate(batch) == pytest.approx(
+        total / sum(len(reply) for _, reply in batch), rel=1e-4
+    )
+
+
+def test_two_train_workers_tune_as_one_process_does_and_an_engine_loads_the_result(
+    base, shared_ray, tmp_path
+):
+    recipe, out = LoraSettings(epochs=40, learning_rate=0.01), Location.of(tmp_path / "tuned")
+    supervise(Tuning(out, 2, False, EXCHANGES, base, recipe), {}, lambda epoch, loss: None)
+    *_, alone = Student(base, recipe, torch.device("cpu")).learn(
+        EXCHANGES, Location.of(tmp_path / "checkpoint")
+    )
+    assert epoch_losses(out)[:5] == pytest.approx(alone[:5], rel=1e-3)
+
+    async def replies():
+        llm = LLM.load(ENGINES["transformers"], ModelSettings(name=str(local_copy(out))), None)
+        greedy = SamplingSettings(temperature=0, max_tokens=8)
+        return [(await llm.sample(p, greedy, n=1, seed=0)).response.completions[0].text for p, _ in EXCHANGES]
+
+    assert asyncio.run(replies()) == ["blue", "dark green"]
