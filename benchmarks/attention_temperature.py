@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.models.encoder import Encoder
 from deconfound.reduce.retrieval import NWGM
+from deconfound.report.table import Table
 from deconfound.report.terminal import print_table
 from deconfound.store.location import Location
 
@@ -46,7 +47,7 @@ def main() -> None:
         for name, vectors in encoders.items()
     ]
     title = f"Distinct sets of demonstrations for {len(labels)} chains, by temperature"
-    print_table(title, ["encoder", *map(str, TEMPERATURES)], table)
+    print_table(Table("temperature", title, ["encoder", *map(str, TEMPERATURES)], table))
 
 
 if __name__ == "__main__":

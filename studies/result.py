@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 import deconfound
 from deconfound.report.console import say
+from deconfound.report.table import Table
 from deconfound.report.terminal import print_table
 
 Row = dict[str, str | int | float | None]
@@ -31,7 +32,9 @@ class Result:
         self.figure.suptitle(self.title)
         self.figure.savefig(stem.with_suffix(".png"), dpi=110)
         shown = [name for name in self.rows[0] if not name.endswith((" low", " high"))]
-        print_table(self.title, shown, [[_cell(row, name) for name in shown] for row in self.rows])
+        print_table(
+            Table(stem.name, self.title, shown, [[_cell(r, name) for name in shown] for r in self.rows])
+        )
         for note in self.notes:
             say(note)
         say(f"Wrote {stem}.csv and {stem}.png")

@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,47 @@ def shared_ray(tmp_path_factory):
 
     with ray_session(tmp_path_factory.mktemp("ray") / "ray.log"):
         yield
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process, and returns its exit status, output and errors."""
+    from deconfound.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["deconfound", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return (exit.value.code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def browse():
+    """Opens a file in Chromium. The test fails if the page logs an error or asks for anything else."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    problems = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "request",
+            lambda r: r.is_navigation_request() or r.url.startswith("data:") or problems.append(r.url),
+        )
+
+        def open_page(file):
+            page.goto(Path(str(file)).as_uri())
+            return page
+
+        yield open_page
+    assert problems == []
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -6,8 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deconfound.errors import InputError
+from deconfound.job import Job
 from deconfound.job_file import load_job
+from deconfound.job_file.values import alternatives, section_of
+from deconfound.nightly.suite import Suite
 from deconfound.tasks.builtin import builtin_task
+from tests.jobs import JOBS
 
 JOB = "task: absa\ndata:\n  test: a.csv\nmodel:\n  name: org/model\n"
 
@@ -198,3 +203,26 @@ def test_any_text_gives_a_job_or_an_input_error(scratch, key, value, in_file):
         assert load_job(scratch, [] if in_file else [f"{key}={value}"]).model.name == "org/model"
     except InputError as error:
         assert all(line.startswith((str(scratch), "--set")) for line in str(error).split("\n"))
+
+
+def every_key(section):
+    for name, field in section.model_fields.items():
+        yield name
+        if inner := section_of(alternatives(field.annotation)):
+            yield from every_key(inner)
+
+
+def test_every_key_of_a_job_or_a_suite_is_documented():
+    text = "".join(page.read_text() for page in (JOBS.parent / "docs").glob("*.md"))
+    rows = " ".join(re.findall(r"^\| [^|]*\|", text, re.MULTILINE))
+    keys = {*every_key(Job), *every_key(Suite)} - {
+        "job",
+        "set",
+        "gate",
+    }  # described beside their parent or parts
+    assert {key for key in keys if not re.search(rf"[`.]{key}`", rows)} == set()
+
+
+def test_every_shipped_job_loads():
+    files = [file for file in JOBS.rglob("*.yaml") if file.name != "nightly.yaml"]
+    assert len({load_job(file).model_dump_json() for file in files}) == len(files) >= 8

@@ -2,12 +2,12 @@
 
 import os
 
-from deconfound.analysis import summary
 from deconfound.analysis.summary import Summary
 from deconfound.errors import Incomplete
 from deconfound.job import Job
 from deconfound.job_file import load_job
 from deconfound.report.progress import Progress
+from deconfound.report.publish import publish
 from deconfound.runtime.pipeline import run_job
 from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
@@ -25,12 +25,12 @@ def run(job: Job | str | os.PathLike[str], out: str | os.PathLike[str]) -> Summa
     try:
         return run_job(job if isinstance(job, Job) else load_job(job), Location.of(out))
     except Incomplete as reason:
-        if not (Location.of(out) / "summary.json").exists():  # the storage itself is out
+        if not RunFolder(Location.of(out)).summary.exists():  # the storage itself is out
             raise
         Progress().note(str(reason))
         return summarise(out)
 
 
 def summarise(run: str | os.PathLike[str]) -> Summary:
-    """Rebuild a run's `summary.json` from its stored predictions. It needs no model and no Ray."""
-    return summary.summarise(RunFolder(Location.of(run)))
+    """Rebuild a run's `summary.json` and `report.html` from its predictions. It needs no model and no Ray."""
+    return publish(RunFolder(Location.of(run)))

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+REGRESSION = 4
+"""The exit status of a comparison that found one."""
+
 
 class DeconfoundError(Exception):
     """The run failed."""

@@ -1,14 +1,14 @@
 """The job file as typed settings. Each component owns its own section."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
 from deconfound.data.settings import DataSettings
 from deconfound.errors import did_you_mean
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.methods.table import METHODS
-from deconfound.models.settings import EncoderSettings, ModelSettings, SamplingSettings
+from deconfound.models.settings import EncoderSettings, ModelSettings, Name, SamplingSettings
 from deconfound.perturb import check_perturbations
 from deconfound.perturb.arms.settings import ComprehensionSettings
 from deconfound.section import Section
@@ -28,7 +28,8 @@ class Job(Section):
     methods: tuple[str, ...] = ("icl", "cot", "cot-sc", "causal")
     demonstrations: DemonstrationSettings = DemonstrationSettings()
     sampling: SamplingSettings = SamplingSettings()
-    cache: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
+    cache: Name | Literal[False] | None = None
+    baseline: Name | None = None
     seed: int = 0
 
     @field_validator("task", mode="before")

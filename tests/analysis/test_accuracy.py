@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.stats import binomtest
 
 from deconfound.analysis.accuracy import Outcomes
@@ -79,3 +80,9 @@ def test_copies_within_a_group_do_not_narrow_the_interval(outcomes, copies):
     once = estimate(values, groups)
     assert 0 <= once.low <= once.value <= once.high <= 1
     assert estimate(values.repeat(copies), groups.repeat(copies)) == pytest.approx(once)
+
+
+def test_two_groups_never_give_a_narrow_interval():
+    found = estimate(np.array([1.0, 0, 0, 1, 1, 0]), np.array([0, 0, 0, 1, 1, 1]))
+    wilson = stats.binomtest(1, 2).proportion_ci(method="wilson")
+    assert found == pytest.approx((0.5, wilson.low, wilson.high))

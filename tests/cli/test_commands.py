@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import deconfound
-from deconfound.cli import main
 from deconfound.report.console import printable
 from tests.jobs import numbered, predictions, write_job
 from tests.scripted_server import Refuse, ScriptedServer
@@ -16,18 +15,6 @@ from tests.scripted_server import Refuse, ScriptedServer
 UNUSED = "http://127.0.0.1:9/v1"
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HEAVY = {"ray", "torch", "transformers", "sklearn", "faiss", "openai"}
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["deconfound", *map(str, arguments)])
-        monkeypatch.setattr("signal.signal", lambda *_: None)
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return (exit.value.code, *capsys.readouterr())
-
-    return call
 
 
 def imports_of(*arguments, status=0):
@@ -131,6 +118,7 @@ def test_the_demo_runs_on_a_real_model_and_a_real_encoder(cli, shared_ray, tmp_p
     assert re.search(r"method +original \(1\) +adversarial \(2\) +overall \(3\)", shown)
     rows = predictions(tmp_path / "demo")
     assert {method for _, method in rows} == {"icl", "cot", "cot-sc", "causal"}
+    assert Path(shown.splitlines()[-1].removeprefix("Report: ")).is_file()
     assert sum(row["answer"] is not None for row in rows.values()) >= 9
 
 

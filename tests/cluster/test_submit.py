@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import requests
 
-from tests.cluster.processes import Command, wait_until
+from tests.cluster.processes import Command, deconfound, wait_until
 from tests.cluster.reviews import predictions
 from tests.jobs import numbered, truthful, write_job
 from tests.scripted_server import ScriptedServer
@@ -152,3 +152,16 @@ def test_the_encoder_is_aligned_on_two_nodes_with_the_cache_on_s3(cluster, s3, t
     assert len(manifest["alignment_losses"]) == 2
     assert [row["correct"] for row in predictions(s3.location("aligned/run"))] == [True] * 8
     assert files_holding(s3.secret, cluster.folder) == []
+
+
+def test_nights_run_on_the_cluster_with_their_history_on_s3(cluster, s3, reviews, tmp_path):
+    suite = {"out": s3.uri("nights"), "address": cluster.url, "jobs": [str(reviews.job), "absent.yaml"]}
+    (tmp_path / "suite.yaml").write_text(json.dumps(suite))
+    env = cluster.env | reviews.env | s3.credentials
+    for date, verdict in (("2026-03-01", "baseline"), ("2026-03-02", "passed")):
+        with deconfound("nightly", tmp_path / "suite.yaml", "--date", date, env=env) as nightly:
+            assert nightly.wait() == 1
+        reviews.assert_complete(s3.location(f"nights/{date}/reviews"))
+        night = json.loads(s3.location(f"nights/{date}/night.json").read())
+        assert [job["verdict"] for job in night["jobs"]] == [verdict, "failed"]
+    assert s3.location("nights/index.html").exists()

@@ -149,7 +149,7 @@ def test_adding_a_method_computes_only_that_method(run, server, tmp_path):
 def test_after_a_failed_report_the_next_run_makes_no_model_call(run, server, tmp_path, monkeypatch):
     job = write_job(tmp_path, server.url, cache=False)
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr(pipeline, "summarise", lambda folder: 1 / 0)
+        broken.setattr(pipeline, "publish", lambda folder: 1 / 0)
         run(job)
     server.requests.clear()
     assert run(job).accuracy[0].value == 1

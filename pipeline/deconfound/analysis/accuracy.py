@@ -12,10 +12,10 @@ from deconfound.analysis.intervals import estimate
 from deconfound.tasks.example import ORIGINAL, is_adversarial
 
 ADVERSARIAL, OVERALL, WORST_CASE = "adversarial", "overall", "worst-case"
-COLUMNS = ["id", "source_id", "variant", "group", "answer", "correct", "f1", "error"]
+_COLUMNS = ["id", "source_id", "variant", "group", "answer", "correct", "f1", "error"]
 
 
-class Drop(BaseModel):
+class Figure(BaseModel):
     method: str
     split: str
     n: int
@@ -24,7 +24,12 @@ class Drop(BaseModel):
     high: float
 
 
-class Accuracy(Drop):
+class Drop(Figure):
+    originals: float
+    """The accuracy of these variants' own originals, each counted once for each of its variants."""
+
+
+class Accuracy(Figure):
     unreadable: int
     failed: int
     f1: float | None = None
@@ -35,6 +40,7 @@ class Outcomes:
     """One method's labelled rows. Unreadable and failed ones are wrong."""
 
     method: str
+    rows: pa.Table
     correct: np.ndarray
     unreadable: np.ndarray
     failed: np.ndarray
@@ -46,7 +52,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, method: str, predictions: pa.Table) -> Self:
-        table = predictions.filter(predictions["correct"].is_valid()).combine_chunks()
+        table = predictions.select(_COLUMNS).filter(predictions["correct"].is_valid()).combine_chunks()
         names = sorted(filter(is_adversarial, table["variant"].unique().tolist()))
 
         def rows_of(*variants: str) -> np.ndarray:
@@ -60,6 +66,7 @@ class Outcomes:
         failed = np.asarray(table["error"].is_valid())
         return cls(
             method,
+            table,
             correct=np.asarray(table["correct"], dtype=float),
             unreadable=np.asarray(table["answer"].is_null()) & ~failed,
             failed=failed,
@@ -73,22 +80,33 @@ class Outcomes:
         figures = [
             self._accuracy(name, rows, self.correct) for name, rows in self.splits.items() if rows.any()
         ]
-        variants = self.splits[ADVERSARIAL] & (self.original >= 0)
-        if not variants.any():
-            return figures
-        worst = self.correct.copy()
+        attacked, worst = self.worst_case()
+        if attacked.any():
+            figures.append(self._accuracy(WORST_CASE, attacked, worst, attacked | self.linked_variants))
+        return figures
+
+    @property
+    def linked_variants(self) -> np.ndarray:
+        """The adversarial rows whose original has a prediction."""
+        return np.asarray(self.splits[ADVERSARIAL] & (self.original >= 0))
+
+    def worst_case(self) -> tuple[np.ndarray, np.ndarray]:
+        """The originals that have adversarial variants, and for each the lowest score among them all."""
+        variants, worst = self.linked_variants, self.correct.copy()
         np.minimum.at(worst, self.original[variants], self.correct[variants])
-        attacked = np.isin(np.arange(len(worst)), self.original[variants])
-        return [*figures, self._accuracy(WORST_CASE, attacked, worst, counted=attacked | variants)]
+        return np.isin(np.arange(len(worst)), self.original[variants]), worst
 
     def drops(self) -> list[Drop]:
         figures = []
         for name, split in self.splits.items():
             rows = split & (self.original >= 0)
             if name not in (ORIGINAL, OVERALL) and rows.any():
-                lost = self.correct[self.original[rows]] - self.correct[rows]
+                before = self.correct[self.original[rows]]
+                lost = before - self.correct[rows]
                 interval = estimate(lost, self.group[rows], lowest=-1.0)._asdict()
-                figures.append(Drop(method=self.method, split=name, n=len(lost), **interval))
+                figures.append(
+                    Drop(method=self.method, split=name, n=len(lost), originals=before.mean(), **interval)
+                )
         return figures
 
     def _accuracy(

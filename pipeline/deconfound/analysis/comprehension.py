@@ -74,7 +74,7 @@ class Changes:
 
     def effects(self, strategy: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows of the originals that have both arms, and for each the share that changed in either."""
-        deep, surface = (self._mean_by_original(self._rows_of(arm, strategy)) for arm in (DEEP, SURFACE))
+        deep, surface = (self._mean_by_original(self.rows_of(arm, strategy)) for arm in (DEEP, SURFACE))
         both = np.flatnonzero(~np.isnan(deep + surface))
         return both, deep[both], surface[both]
 
@@ -88,7 +88,7 @@ class Changes:
         adce = estimate(deep - surface, groups, lowest=-1.0)
         # Over all deep-surface pairs within an original, a joint share is the product of the arms' shares.
         only_deep, beta = float(np.mean(deep * (1 - surface))), 1 - aice.value
-        repeats = self._mean_by_original(self._rows_of(REPEAT, strategy))[used]
+        repeats = self._mean_by_original(self.rows_of(REPEAT, strategy))[used]
         return Comprehension(
             method=method,
             strategy=strategy,
@@ -112,7 +112,7 @@ class Changes:
             surface=self._arm(SURFACE, strategy, used),
         )
 
-    def _rows_of(self, arm: str, strategy: str) -> np.ndarray:
+    def rows_of(self, arm: str, strategy: str) -> np.ndarray:
         """A plain `repeat` belongs to every strategy."""
         names = [
             name
@@ -130,7 +130,7 @@ class Changes:
         return np.asarray(np.divide(totals, counts, out=np.full(len(rows), np.nan), where=counts > 0))
 
     def _arm(self, arm: str, strategy: str, used: np.ndarray) -> Arm:
-        chosen = self._rows_of(arm, strategy) & np.isin(self.original, used)
+        chosen = self.rows_of(arm, strategy) & np.isin(self.original, used)
         answered = chosen & np.asarray(self.rows["error"].is_null())
         rows = self.rows.filter(answered)
         right = pc.coalesce(rows["correct"], pa.array(~self.changed[answered]))

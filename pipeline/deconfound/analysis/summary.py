@@ -1,18 +1,22 @@
 """A run's figures, computed from its stored predictions alone."""
 
 from collections import Counter
+from itertools import combinations
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from deconfound.analysis.accuracy import COLUMNS, Accuracy, Drop, Outcomes
+from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Accuracy, Drop, Outcomes
 from deconfound.analysis.comprehension import Changes, Comprehension
-from deconfound.errors import InputError
+from deconfound.analysis.confusion import Confusion, confusion
+from deconfound.analysis.paired import ADCE, Difference, Scores, pair, scores
+from deconfound.analysis.run import Run
 from deconfound.store.manifest import DemonstrationCount, PerturbationCount
-from deconfound.store.run_folder import RunFolder
+from deconfound.tasks.example import ORIGINAL
 
+_PLAINEST_FIRST = ("zero-shot", "icl", "cot", "cot-sc", "causal")
 _COUNTS = ["prompt_tokens", "generated_tokens", "requests", "reused_requests"]
 
 
@@ -30,58 +34,72 @@ class Health(BaseModel):
     reused_requests: int
 
 
+class MethodDifference(Difference):
+    """`method` less `against`."""
+
+    method: str
+    against: str
+
+
 class Summary(BaseModel):
     """The contents of `summary.json`."""
 
     status: Literal["complete", "incomplete"]
     model: str
     examples: int | None
-    accuracy: list[Accuracy]
-    drops: list[Drop]
-    comprehension: list[Comprehension]
-    health: list[Health]
+    accuracy: list[Accuracy] = []
+    drops: list[Drop] = []
+    comprehension: list[Comprehension] = []
+    differences: list[MethodDifference] = []
+    confusion: list[Confusion] = []
+    health: list[Health] = []
     transductive: bool
     perturbations: list[PerturbationCount]
     demonstrations: DemonstrationCount | None
     notes: list[str]
 
 
-def summarise(folder: RunFolder) -> Summary:
-    """Compute the figures, and store them as `summary.json`."""
-    manifest = folder.read_manifest()
-    if manifest is None:
-        raise InputError(
-            f"{folder.root} is not a run folder: it has no manifest.json. Give the --out of a run."
-        )
-    columns = [*COLUMNS, *_COUNTS, "method", "answer_key", "flags", "served_models"]
-    empty = folder.predictions.schema.empty_table().select(columns)
-    table = pa.concat_tables([empty, *folder.predictions.tables(columns)])
-    accuracy, drops, comprehension, health = [], [], [], []
-    for method in manifest.methods:
-        rows = table.filter(pc.equal(table["method"], method))
-        health.append(_health(method, rows))
-        if rows["correct"].null_count < len(rows):
-            outcomes = Outcomes.of(method, rows.select(COLUMNS))
-            accuracy += outcomes.accuracy()
-            drops += outcomes.drops()
-        for strategy in manifest.arms.strategies:
-            comprehension.append(Changes.of(rows).comprehension(method, strategy))
-            comprehension[-1].unchanged = manifest.arms.unchanged.get(strategy, 0)
+def summarise(run: Run) -> Summary:
+    manifest = run.manifest
     summary = Summary(
-        status="complete" if all(h.n == manifest.expected_rows(h.method) for h in health) else "incomplete",
+        status="complete" if run.is_complete else "incomplete",
         model=manifest.model.name,
         examples=manifest.examples,
-        accuracy=accuracy,
-        drops=drops,
-        comprehension=comprehension,
-        health=health,
         transductive=manifest.transductive,
         perturbations=manifest.perturbations,
         demonstrations=manifest.demonstrations,
-        notes=[*manifest.notes, *_served_model_notes(table), *_failure_notes(table)],
+        notes=[*manifest.notes, *_served_model_notes(run.predictions), *_failure_notes(run.predictions)],
     )
-    (folder.root / "summary.json").write(summary.model_dump_json(indent=1).encode())
+    by_method: dict[str, dict[str, Scores]] = {}
+    for method in manifest.methods:
+        rows = run.rows(method)
+        summary.health.append(_health(method, rows))
+        if rows["correct"].null_count < len(rows):
+            outcomes = Outcomes.of(method, rows)
+            summary.accuracy += outcomes.accuracy()
+            summary.drops += outcomes.drops()
+        for strategy in manifest.arms.strategies:
+            summary.comprehension.append(Changes.of(rows).comprehension(method, strategy))
+            summary.comprehension[-1].unchanged = manifest.arms.unchanged.get(strategy, 0)
+        summary.confusion += filter(None, [confusion(method, rows, manifest.labels)])
+        if len(manifest.methods) > 1:
+            by_method[method] = scores(rows, manifest.arms.strategies)
+    summary.differences = _differences(by_method)
     return summary
+
+
+def _differences(by_method: dict[str, dict[str, Scores]]) -> list[MethodDifference]:
+    """Each pair once, the more elaborate method first, whatever the job's order."""
+    order = sorted(
+        by_method,
+        key=lambda name: _PLAINEST_FIRST.index(name) if name in _PLAINEST_FIRST else len(_PLAINEST_FIRST),
+    )
+    return [
+        MethodDifference(method=method, against=against, **pairs.difference(split).model_dump())
+        for against, method in combinations(order, 2)
+        for split, pairs in pair(by_method[against], by_method[method]).items()
+        if split in (ORIGINAL, ADVERSARIAL, OVERALL) or split.startswith(ADCE)
+    ]
 
 
 def _health(method: str, rows: pa.Table) -> Health:

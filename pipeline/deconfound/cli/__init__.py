@@ -7,13 +7,25 @@ import typer
 
 from deconfound.cli import commands
 from deconfound.cli.init import init
+from deconfound.cli.nightly import nightly
+from deconfound.cli.reports import compare, report
 from deconfound.cli.submit import submit
 from deconfound.errors import DeconfoundError, Incomplete
 from deconfound.report.console import console, say
 from deconfound.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (commands.demo, init, commands.check, commands.run, submit, commands.perturb, commands.report):
+for command in (
+    commands.demo,
+    init,
+    commands.check,
+    commands.run,
+    submit,
+    commands.perturb,
+    report,
+    compare,
+    nightly,
+):
     app.command()(command)
 
 

@@ -1,4 +1,4 @@
-"""The commands that work on a job or a run on this machine."""
+"""The commands that work on a job on this machine."""
 
 import signal
 from collections.abc import Iterator
@@ -26,14 +26,14 @@ def demo(out: Out = "runs/demo", overrides: Overrides = None) -> None:
 
 def run(job: JobFile, out: Out, overrides: Overrides = None) -> None:
     """Run a job, or continue it: on the cluster that RAY_ADDRESS names, else on this machine."""
-    with _interruptible():
+    with interruptible():
         from deconfound.report.terminal import print_summary
         from deconfound.runtime.pipeline import run_job
         from deconfound.store.location import Location
 
         folder = Location.of(out)
         print_summary(run_job(deconfound.load_job(job, overrides or ()), folder))
-    say(f"Predictions and summary.json are in {folder}")
+    say(f"\nReport: {folder / 'report.html'}")
 
 
 def check(job: JobFile, overrides: Overrides = None) -> None:
@@ -52,7 +52,7 @@ def perturb(
     overrides: Overrides = None,
 ) -> None:
     """Write a job's examples and their variants as a table."""
-    with _interruptible():
+    with interruptible():
         from deconfound.report.terminal import print_perturbations
         from deconfound.runtime.pipeline import perturb_job
         from deconfound.store.location import Location
@@ -62,24 +62,18 @@ def perturb(
     say(f"Wrote {len(examples):,} rows to {Location.of(out)}")
 
 
-def report(run: Annotated[str, typer.Argument(metavar="RUN", help="The run folder.")]) -> None:
-    """Rebuild a run's summary from its stored predictions."""
-    from deconfound.analysis.summary import summarise
-    from deconfound.report.terminal import print_summary
-    from deconfound.store.location import Location
-    from deconfound.store.run_folder import RunFolder
-
+@contextmanager
+def storage_errors() -> Iterator[None]:
     try:
-        summary = summarise(RunFolder(Location.of(run)))
+        yield
     except OSError as error:
-        raise DeconfoundError(f"Could not read or write {Location.of(run)}: {error}.") from error
-    print_summary(summary)
-    if summary.status == "incomplete":
-        raise typer.Exit(Incomplete.exit_status)
+        raise DeconfoundError(
+            f"Could not read or write: {error}. Check the path and your access to it."
+        ) from error
 
 
 @contextmanager
-def _interruptible() -> Iterator[None]:
+def interruptible() -> Iterator[None]:
     """Ctrl-C and SIGTERM leave a run incomplete, not failed."""
     with suppress(ValueError):  # only the main thread may handle signals
         signal.signal(signal.SIGTERM, signal.default_int_handler)

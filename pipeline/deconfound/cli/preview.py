@@ -1,6 +1,9 @@
 """What `check` prints."""
 
+from dataclasses import astuple
+
 from deconfound.report.console import say
+from deconfound.report.table import Table
 from deconfound.report.terminal import print_perturbations, print_table
 from deconfound.runtime.preview import Preview
 
@@ -17,14 +20,8 @@ def print_preview(preview: Preview) -> None:
     say(f"Examples: {sum(preview.variants.values()):,} ({variants}).")
     say(f"Candidates for demonstrations: {preview.candidates:,}.")
     print_perturbations(preview.perturbations)
-    print_table(
-        "Estimated cost of answering",
-        ["method", "generations", "prompt tokens", "generated tokens, at most"],
-        [
-            [c.method, f"{c.generations:,}", f"{c.prompt_tokens:,}", f"{c.most_generated_tokens:,}"]
-            for c in preview.costs
-        ],
-    )
+    header = ["method", "generations", "prompt tokens", "generated tokens, at most"]
+    print_table(Table("cost", "Estimated cost of answering", header, list(map(astuple, preview.costs))))
     for note in preview.notes:
         say(note, "yellow")
     say("The job is ready to run.", "green")

@@ -4,8 +4,9 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from deconfound.data.decoding import decode
 from deconfound.data.files import one_line
@@ -18,42 +19,49 @@ from deconfound.job_file.tree import Node, Origin, parse
 from deconfound.job_file.values import typed
 
 MAX_BYTES = 2**20
+M = TypeVar("M", bound=BaseModel)
 
 
 def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job:
     """The job, with every local path absolute. Each override is `key.path=value`."""
-    root = _read(Path(path).expanduser())
+    root = _read(Path(path).expanduser(), "job")
     for assignment in overrides:
         root = override(root, assignment)
     values = typed(root, [Job])
     assert isinstance(values, dict)
     resolve_paths(values, root)
+    return _validated(Job, values, root)
+
+
+def load_settings(path: str | os.PathLike[str], model: type[M], kind: str) -> M:
+    """Another kind of file, read by the same rules."""
+    root = _read(Path(path).expanduser(), kind)
+    return _validated(model, typed(root, [model]), root)
+
+
+def _validated(model: type[M], values: object, root: Node) -> M:
     try:
-        return Job.model_validate(values)
+        return model.model_validate(values)
     except ValidationError as error:
-        raise InputError(explain(error, root, Job)) from None
+        raise InputError(explain(error, root, model)) from None
 
 
-def _read(path: Path) -> Node:
+def _read(path: Path, kind: str) -> Node:
+    cure = " Write one with: deconfound init DATA" if kind == "job" else " It must list its jobs."
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         near = did_you_mean(path.name, (file.name for file in path.parent.glob("*.y*ml")))
-        raise InputError(
-            f"{path}: no such job file.{near or ' Write one with: deconfound init DATA'}"
-        ) from None
+        raise InputError(f"{path}: no such {kind} file.{near or cure}") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({one_line(error)}). Name a job file.") from error
+        raise InputError(f"{path}: cannot be read ({one_line(error)}). Name a {kind} file.") from error
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: is over the limit of 1 MiB for a job. Keep the examples in data files.")
+        raise InputError(f"{path}: is over the limit of 1 MiB for a {kind}. Keep the examples in data files.")
     origin = Origin(str(path), path.absolute().parent)
     root = parse(decode(io.BytesIO(content), str(path)).whole(), origin)
     if root is None:
-        raise InputError(f"{path}: is empty. A job needs task, data.test and model.name.")
+        raise InputError(f"{path}: is empty.{cure}")
     if not isinstance(root.value, dict):
-        raise InputError(
-            f"{path}: is not a job, which has lines such as task: absa. "
-            "To write one for a data file, run: deconfound init DATA"
-        )
+        raise InputError(f"{path}: is not a {kind}, which has key: value lines.{cure}")
     return Node(root.value, origin.name, origin)

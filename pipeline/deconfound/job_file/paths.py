@@ -8,7 +8,7 @@ from deconfound.job_file.overrides import SOURCES
 from deconfound.job_file.tree import Node
 from deconfound.store.location import is_uri
 
-_PATHS = (*SOURCES, *((*source, "path") for source in SOURCES), ("cache",))
+_PATHS = (*SOURCES, *((*source, "path") for source in SOURCES), ("cache",), ("baseline",))
 _MODELS = (("model", "name"), ("comprehension", "model", "name"))
 _NAMES_OR_FOLDERS = (*_MODELS, ("encoder", "name"), *((*source, "dataset") for source in SOURCES))
 

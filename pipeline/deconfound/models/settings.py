@@ -15,6 +15,7 @@ from pydantic import (
 from deconfound.section import Section
 
 Name = Annotated[str, Field(min_length=1)]
+Url = Annotated[str, Field(pattern=r"^https?://")]
 
 
 class ModelSettings(Section):
@@ -24,7 +25,7 @@ class ModelSettings(Section):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     context: PositiveInt | None = None
     engine_args: dict[str, Any] = Field(default_factory=dict)
-    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    base_url: Url | None = None
     api_key_env: Name = "OPENAI_API_KEY"
     retries: NonNegativeInt = 8
     timeout: PositiveFloat = 600

@@ -1,116 +1,84 @@
-"""A summary as tables in the terminal."""
+"""Tables and findings in the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+import rich.table
 from rich import box
-from rich.table import Table
 from rich.text import Text
 
-from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Accuracy, Drop
-from deconfound.analysis.comprehension import Comprehension
 from deconfound.analysis.summary import Summary
+from deconfound.report import run_tables
 from deconfound.report.console import console, printable, say
+from deconfound.report.findings import Finding, findings
+from deconfound.report.table import Cell, Number, Table, shown
 from deconfound.store.manifest import PerturbationCount
-from deconfound.tasks.example import ORIGINAL
 
-_HEADLINE = (ORIGINAL, ADVERSARIAL, OVERALL)
+_STYLES = {"good": "green", "bad": "red", "warning": "yellow"}
+_LONGEST_CELL = 60
 
 
 def print_summary(summary: Summary) -> None:
-    methods = [health.method for health in summary.health]
     say(f"\n{summary.model}", "bold")
-    if summary.accuracy:
-        _print_accuracy(summary.accuracy, methods)
-    elif any(health.n for health in summary.health):
-        say("The data has no labels, so the answers in predictions/ are not scored.")
-    _print_comprehension(summary.comprehension)
-    rows = [
-        [
-            h.method,
-            *(f"{n:,}" for n in (h.n, h.unreadable, h.flags.get("cut-off", 0), h.failed, h.generated_tokens)),
-        ]
-        for h in summary.health
-    ]
-    print_table("Answers", ["method", "rows", "unreadable", "cut off", "failed", "generated tokens"], rows)
-    if kept := summary.demonstrations:
-        rationalised = f", {kept.rationalised:,} of them rationalised" if kept.rationalised else ""
-        say(f"Demonstrations: {kept.kept:,} from {kept.candidates:,} examples{rationalised}.")
-    print_perturbations(summary.perturbations)
+    for make in (
+        run_tables.accuracy,
+        run_tables.f1,
+        run_tables.variants,
+        run_tables.comprehension,
+        run_tables.health,
+    ):
+        print_table(make(summary))
+    for line in preparation(summary):
+        say(line)
     for note in summary.notes:
         say(note, "yellow")
-    if summary.status == "incomplete":
-        say("This run is incomplete: its figures cover only the rows done so far.", "bold yellow")
+    say()
+    for finding in findings(summary):
+        print_finding(finding)
+
+
+def preparation(summary: Summary) -> list[str]:
+    """What was made before any answer."""
+    lines = list(map(_variants_made, summary.perturbations))
+    if kept := summary.demonstrations:
+        rationalised = f", {kept.rationalised:,} of them rationalised" if kept.rationalised else ""
+        lines.append(f"Demonstrations: {kept.kept:,} from {kept.candidates:,} examples{rationalised}.")
+    unchanged = {c.strategy: c.unchanged for c in summary.comprehension if c.unchanged}
+    return lines + [
+        f"Deep and surface rows ({s}) that equal their original: {n:,}." for s, n in unchanged.items()
+    ]
+
+
+def print_finding(finding: Finding) -> None:
+    say(finding.text, _STYLES.get(finding.tone))
 
 
 def print_perturbations(counts: Iterable[PerturbationCount]) -> None:
     for count in counts:
-        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in count.skipped.items())
-        skipped = f", {sum(count.skipped.values()):,} originals skipped ({reasons})" if reasons else ""
-        say(f"{count.name}: {count.made:,} variants made{skipped}.")
+        say(_variants_made(count))
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, name in enumerate(header):
-        table.add_column(Text(printable(name)), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
-    say(f"\n{title}")
-    console().print(table)
+def _variants_made(count: PerturbationCount) -> str:
+    reasons = ", ".join(f"{reason}: {n:,}" for reason, n in count.skipped.items())
+    skipped = f", {sum(count.skipped.values()):,} originals skipped ({reasons})" if reasons else ""
+    return f"{count.name}: {count.made:,} variants made{skipped}."
+
+
+def print_table(table: Table) -> None:
+    if not table:
+        return
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column, name in enumerate(table.header):
+        grid.add_column(_text(name), justify="left" if table.is_text(column) else "right", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_text, row))
+    say(f"\n{table.title}")
+    console().print(grid)
     say()
 
 
-def _print_accuracy(accuracy: list[Accuracy], methods: list[str]) -> None:
-    figures = {(figure.method, figure.split): figure for figure in accuracy}
-    sizes = {figure.split: max(f.n for f in accuracy if f.split == figure.split) for figure in accuracy}
-    headline = [split for split in _HEADLINE if split in sizes]
-    print_table(
-        "Accuracy in %, with 95% intervals",
-        ["method", *(f"{split} ({sizes[split]:,})" for split in headline)],
-        [[method, *(_with_interval(figures.get((method, s))) for s in headline)] for method in methods],
-    )
-    rows = [
-        [f"{split} ({n:,})", *(_percent(getattr(figures.get((m, split)), "value", None)) for m in methods)]
-        for split, n in sizes.items()
-        if split not in _HEADLINE
-    ]
-    if rows:
-        print_table("Accuracy in % by variant", ["variant", *methods], rows)
-    if any(figure.f1 is not None for figure in accuracy):
-        rows = [[m, *(_percent(getattr(figures.get((m, s)), "f1", None)) for s in headline)] for m in methods]
-        print_table("F1 in %", ["method", *headline], rows)
-
-
-def _print_comprehension(figures: list[Comprehension]) -> None:
-    rows: list[list[str | Text]] = [
-        [
-            f"{c.method}, {c.strategy}",
-            f"{c.n:,}",
-            Text.assemble(f"{c.adce:.2f}", (f" [{c.low:5.2f},{c.high:5.2f}]", "dim")),
-            *("-" if value is None else f"{value:.2f}" for value in (c.te, c.aice, c.noise_floor)),
-        ]
-        for c in figures
-        if not c.undefined
-    ]
-    if rows:
-        header = ["method, strategy", "originals", "ADCE", "TE", "AICE", "noise"]
-        print_table(
-            "Comprehension: a high ADCE follows meaning, a high AICE is thrown by wording", header, rows
-        )
-    for c in figures:
-        if c.undefined:
-            say(f"ADCE of {c.method} ({c.strategy}) is undefined: {c.undefined}.", "yellow")
-    for strategy, count in {c.strategy: c.unchanged for c in figures if c.unchanged}.items():
-        say(f"Deep and surface rows ({strategy}) that equal their original: {count:,}.")
-
-
-def _with_interval(figure: Drop | None) -> Text:
-    if figure is None:
-        return Text("-")
-    return Text.assemble(
-        _percent(figure.value), (f" [{figure.low * 100:3.0f},{figure.high * 100:4.0f}]", "dim")
-    )
-
-
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value * 100:.1f}"
+def _text(cell: Cell) -> Text:
+    if isinstance(cell, Number):
+        return Text.assemble((str(cell), _STYLES.get(cell.mark, "")), (f" {cell.interval}".rstrip(), "dim"))
+    text = Text(printable(" ".join(shown(cell).split())))
+    text.truncate(_LONGEST_CELL, overflow="ellipsis")
+    return text

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 
-from deconfound.analysis.summary import Summary, summarise
+from deconfound.analysis.summary import Summary
 from deconfound.data.writing import check_table_name, write_examples
 from deconfound.errors import Incomplete, InputError
 from deconfound.hashing import digest
 from deconfound.job import Job
 from deconfound.methods.table import METHODS
+from deconfound.report.publish import publish
 from deconfound.runtime.credentials import credentials
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.runner import Runner, missing
@@ -28,7 +29,7 @@ from deconfound.tasks.example import Example
 from deconfound.training.stored import epoch_losses
 from deconfound.version import __version__
 
-_DEFAULT_CACHE = ".deconfound-cache"
+DEFAULT_CACHE = ".deconfound-cache"
 _LIBRARIES = ("ray", "torch", "transformers", "vllm", "openai", "faiss-cpu", "scikit-learn", "pyarrow")
 
 
@@ -85,6 +86,7 @@ def _begin(stages: Stages) -> Manifest:
             "model": model,
             "encoder": encoder,
             "methods": list(job.methods),
+            "labels": list(job.task.labels),
             "determinants": determinants,
             "fingerprints": {name: digest(values) for name, values in determinants.items()},
             "transductive": plan.data.transductive,
@@ -93,7 +95,8 @@ def _begin(stages: Stages) -> Manifest:
     )
     folder.write_manifest(manifest)
     folder.write_job(redact(job.model_dump(mode="json")))
-    (folder.root / "summary.json").delete()  # it may say "complete" of fewer methods
+    for stale in (folder.summary, folder.report):  # they may say "complete" of fewer methods
+        stale.delete()
     if not stored:
         folder.predictions.append(0, [])  # so that readers find a table from the start
     return manifest
@@ -168,12 +171,13 @@ def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:
 
 def _record(stages: Stages, manifest: Manifest) -> None:
     manifest.notes = list(dict.fromkeys([*manifest.notes, *stages.runner.notes]))
+    manifest.stages |= stages.written
     stages.folder.write_manifest(manifest)
 
 
 def _finish(stages: Stages, manifest: Manifest) -> Summary:
     _record(stages, manifest)
-    return summarise(stages.folder)
+    return publish(stages.folder)
 
 
 @contextmanager
@@ -187,7 +191,7 @@ def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[S
 def _cache(job: Job, out: Location) -> Location | None:
     """By default beside the output, which on a cluster is already shared storage."""
     if job.cache is None:
-        return out.parent / _DEFAULT_CACHE
+        return out.parent / DEFAULT_CACHE
     return Location.of(job.cache) if job.cache else None
 
 

@@ -15,6 +15,7 @@ from deconfound.methods.table import METHODS
 from deconfound.models.identity import Checkpoint, find_checkpoint, model_identity
 from deconfound.runtime.arms import Arms, rule_arms
 from deconfound.runtime.variants import Variants, rule_variants
+from deconfound.store.baseline import Baseline
 from deconfound.store.manifest import Determinants, Manifest, ModelRecord, PerturbationCount
 from deconfound.store.redaction import redact
 from deconfound.tasks.example import Example, is_arm
@@ -34,6 +35,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.data: Data = load_data(self.job.task, self.job.data, self.job.seed)
+        self.baseline = Baseline.open(self.job.baseline) if self.job.baseline else None
         model = self.job.model
         settled = (
             self.previous.model.dtype if self.previous and self.previous.model.name == model.name else None
@@ -123,13 +125,19 @@ class Plan:
     @property
     def generation(self) -> Determinants:
         """What decides any text that the LLM writes for this task."""
+        borrowed = {"baseline": _fingerprint(self.baseline.fingerprint)} if self.baseline else {}
+        return (
+            self.prompts | self.model_identity | borrowed | {key: self._setting(key) for key in _READ_BY_ALL}
+        )
+
+    @property
+    def prompts(self) -> Determinants:
         task = self.job.task
-        prompts = {
+        return {
             "task (or this version's prompts)": _fingerprint(
                 task.model_dump(exclude={"core"}), templates(task)
             )
         }
-        return prompts | self.model_identity | {key: self._setting(key) for key in _READ_BY_ALL}
 
     def determinants(self, name: str) -> Determinants:
         method = METHODS[name]

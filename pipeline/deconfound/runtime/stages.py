@@ -3,12 +3,14 @@
 Each is named by a fingerprint of what decides it, and does only what its folder doesn't hold yet.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
+
+import pyarrow as pa
 
 from deconfound.errors import InputError
 from deconfound.hashing import digest
@@ -51,6 +53,8 @@ class Stages:
     folder: RunFolder
     cache: Location | None
     runner: Runner
+    written: dict[str, str] = field(default_factory=dict)
+    """For the manifest's `stages`."""
 
     def __post_init__(self) -> None:
         self._job = self.plan.job
@@ -78,8 +82,7 @@ class Stages:
 
     def _rewrite(self, title: str, workload: Workload, recipe: tuple[object, ...], into: Variants) -> None:
         self.settle_precision()
-        name = digest(self.plan.generation, content_digest(chain.from_iterable(workload.shards)), recipe)
-        shards = self.folder.stage("variants", name, Rewriter.SCHEMA)
+        shards = self._written("variants", chain.from_iterable(workload.shards), recipe, Rewriter.SCHEMA)
         self._generate(Stage(title, shards, partial(Rewriter, self._job)), workload)
         for row in sorted(shards.rows(), key=lambda row: recipe.index(row["method"])):
             into.add(row["method"], Rewriter.outcome(row))
@@ -169,13 +172,26 @@ class Stages:
 
     def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
         """What the writer made of each example, where it made something."""
-        shards = self.folder.stage(
-            writer, digest(self.plan.generation, content_digest(examples)), Demonstrator.SCHEMA
-        )
+        if not examples:
+            return {}
+        shards = self._written(writer, examples, (), Demonstrator.SCHEMA)
         self._generate(
             Stage(title, shards, partial(Demonstrator, self._job)), Workload.of(examples, (writer,))
         )
         return {row["id"]: row["text"] for row in shards.rows() if row["text"]}
+
+    def _written(self, kind: str, examples: Iterable[Example], recipe: object, schema: pa.Schema) -> Shards:
+        """Where an LLM's writing about these examples goes. What a baseline wrote about them is put there."""
+        plan = self.plan
+        key = digest(kind, plan.prompts, content_digest(examples), recipe)
+        shards = self.folder.stage(kind, digest(key, plan.generation), schema)
+        self.written[key] = shards.folder.name
+        if plan.baseline and not plan.baseline.lend(key, to=shards):
+            self.runner.note(
+                "The baseline has other data or another task, so this model wrote some demonstrations or "
+                "variants itself."
+            )
+        return shards
 
     def _generate(self, stage: Stage, workload: Workload, *, encodes: bool = False) -> None:
         """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""

@@ -64,7 +64,13 @@ def travelling_variables(job: Job, out: str) -> dict[str, str]:
 
 def _places(job: Job, out: str) -> dict[str, object]:
     train = job.data.train and job.data.train.path
-    return {"--out": out, "cache": job.cache, "data.test": job.data.test.path, "data.train": train}
+    return {
+        "--out": out,
+        "cache": job.cache,
+        "baseline": job.baseline,
+        "data.test": job.data.test.path,
+        "data.train": train,
+    }
 
 
 def _require_url(address: str) -> None:

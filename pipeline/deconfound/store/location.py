@@ -18,6 +18,12 @@ def is_uri(text: str) -> bool:
     return "://" in text
 
 
+def below(where: str, name: str) -> str:
+    """A path or URI one step further down. A URI's options stay at its end."""
+    path, mark, options = where.partition("?") if is_uri(where) else (where, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{options}"
+
+
 @dataclass(frozen=True)
 class Location:
     fs: pafs.FileSystem

@@ -1,5 +1,6 @@
 """What a run folder says about itself."""
 
+import json
 from typing import Any
 
 from pydantic import BaseModel
@@ -43,6 +44,9 @@ class Manifest(BaseModel):
     encoder: ModelRecord | None = None
     methods: list[str]
     """Those of the latest job. Rows of earlier ones stay in the folder."""
+    labels: list[str] = []
+    stages: dict[str, str] = {}
+    """By a fingerprint of its input, the folder of each stage in which an LLM wrote something."""
     fingerprints: dict[str, str] = {}
     determinants: dict[str, Determinants] = {}
     examples: int | None = None
@@ -57,3 +61,13 @@ class Manifest(BaseModel):
     def expected_rows(self, method: str) -> int | None:
         arms = self.arms.rows.get(method) if self.arms.strategies else 0
         return None if self.examples is None or arms is None else self.examples + arms
+
+
+def changed_settings(before: Determinants, now: Determinants) -> list[str]:
+    return [_describe(k, before.get(k), now.get(k)) for k in {**before, **now} if before.get(k) != now.get(k)]
+
+
+def _describe(key: str, before: object, now: object) -> str:
+    if any(isinstance(value, dict) and "fingerprint" in value for value in (before, now)):
+        return f"{key} changed"
+    return f"{key} was {json.dumps(before)} and is now {json.dumps(now)}"

@@ -1,7 +1,7 @@
 """The layout of a run folder, and the rule that nothing stale is ever continued."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
-from deconfound.errors import InputError
+from deconfound.errors import DeconfoundError, InputError
 from deconfound.store.location import Location
-from deconfound.store.manifest import FORMAT_VERSION, Determinants, Manifest
+from deconfound.store.manifest import FORMAT_VERSION, Determinants, Manifest, changed_settings
 from deconfound.store.schemas import EXAMPLES, PREDICTIONS
-from deconfound.store.shards import Shards, keys
+from deconfound.store.shards import Row, Shards, keys
 from deconfound.tasks.example import ORIGINAL, Example
 
 _EXAMPLES_AT_ONCE = 4096
@@ -31,6 +31,14 @@ class RunFolder:
     @property
     def arm_predictions(self) -> Shards:
         return replace(self.predictions, series="arms-")
+
+    @property
+    def summary(self) -> Location:
+        return self.root / "summary.json"
+
+    @property
+    def report(self) -> Location:
+        return self.root / "report.html"
 
     def stage(self, name: str, fingerprint: str, schema: pa.Schema) -> Shards:
         return Shards(self.root / "stages" / f"{name}-{fingerprint[:16]}", schema)
@@ -50,11 +58,19 @@ class RunFolder:
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file} is not a run's manifest. Restore it, or use another folder.") from error
 
+    def require_manifest(self) -> Manifest:
+        if (manifest := self.read_manifest()) is None:
+            raise InputError(
+                f"{self.root} is not a run folder: it has no manifest.json. Give the --out of a run."
+            )
+        return manifest
+
     def require_own(self) -> None:
         """A first run would overwrite files of the same names, such as the user's own job.yaml."""
         ours = (
             "job.yaml",
             "summary.json",
+            "report.html",
             "predictions",
             "examples.parquet",
             "demonstrations.jsonl",
@@ -80,14 +96,10 @@ class RunFolder:
         return {key for table in tables for key in keys(table.filter(right))}
 
     def require_unchanged(self, stored: Mapping[str, Determinants], now: Mapping[str, Determinants]) -> None:
-        changes = {}
-        for method, before in stored.items():
-            for key in {**before, **now[method]}:
-                if before.get(key) != now[method].get(key):
-                    changes[key] = _describe(key, before.get(key), now[method].get(key))
+        changes = [text for name, before in stored.items() for text in changed_settings(before, now[name])]
         if changes:
             raise InputError(
-                f"{self.root} holds results from other settings: {'; '.join(changes.values())}. "
+                f"{self.root} holds results from other settings: {'; '.join(dict.fromkeys(changes))}. "
                 "Undo the change, or give --out a new folder."
             )
 
@@ -116,8 +128,21 @@ class RunFolder:
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         (self.root / "demonstrations.jsonl").write(lines.encode())
 
+    def examples(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+        file = self.root / "examples.parquet"
+        if file.exists():
+            try:
+                yield from pq.ParquetFile(pa.BufferReader(file.read())).iter_batches(
+                    _EXAMPLES_AT_ONCE, columns=columns
+                )
+            except pa.ArrowInvalid as error:
+                raise DeconfoundError(f"{file} is damaged. Run the job again to rewrite it.") from error
 
-def _describe(key: str, before: object, now: object) -> str:
-    if any(isinstance(value, dict) and "fingerprint" in value for value in (before, now)):
-        return f"{key} changed"
-    return f"{key} was {json.dumps(before)} and is now {json.dumps(now)}"
+    def examples_by_id(self, ids: set[str]) -> dict[str, Row]:
+        wanted = pc.field("id").isin(pa.array(ids, pa.string()))
+        tables = (pa.table(batch).filter(wanted) for batch in self.examples())
+        return {row["id"]: row for table in tables for row in table.to_pylist()}
+
+    def demonstrations(self) -> list[Row]:
+        file = self.root / "demonstrations.jsonl"
+        return list(map(json.loads, file.read().splitlines())) if file.exists() else []

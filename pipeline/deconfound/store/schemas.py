@@ -41,6 +41,8 @@ PREDICTIONS = pa.schema(
         ("votes", pa.list_(pa.struct([("answer", pa.string()), ("weight", pa.float64())]))),
     ]
 )
+TRACE = ("demonstrations", "generations", "chains", "clusters", "votes")
+"""The columns that make up nearly all of the table's size."""
 
 EXAMPLES = pa.schema(
     [

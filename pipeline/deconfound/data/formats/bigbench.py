@@ -31,7 +31,7 @@ def read_adce(content: bytes, file: str) -> Iterator[Record]:
         source = f"{start // size}-{digest(original['input'])[:8]}"
         yield Record(file, first.place, original | {"id": source})
         for number, (arm, entry) in enumerate(zip(_BLOCK, rest, strict=True), start=1):
-            values = _values(entry, unquote=not str(original["input"]).startswith('"'))
+            values = _values(entry, unquote=not _is_quoted(str(original["input"])))
             if (values["label"] == original["label"]) != (arm == SURFACE):
                 fault = "changes" if arm == SURFACE else "keeps"
                 raise layout.error(entry.place, f"is a {arm} row by its position, but {fault} the answer")
@@ -50,9 +50,13 @@ def _entries(layout: Layout, content: bytes) -> list[Entry]:
 def _values(entry: Entry, *, unquote: bool = False) -> dict[str, object]:
     """Many rewritten comments came wrapped in quotation marks, which would tell the model the arm."""
     text = entry.text("input", "comment_text", keep_lines=True)
-    if unquote and len(text) > 2 and text[0] == text[-1] == '"':
+    if unquote and _is_quoted(text):
         text = text[1:-1].strip()
     return {"input": text, "question": text} | _answer(entry)
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 2 and text[0] == text[-1] == '"'
 
 
 def _answer(entry: Entry) -> dict[str, object]:

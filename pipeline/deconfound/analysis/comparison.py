@@ -1,0 +1,102 @@
+"""One run against its baseline."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deconfound.analysis.gate import Candidate, Check
+from deconfound.analysis.paired import pair, scores
+from deconfound.analysis.run import Run
+from deconfound.store.manifest import changed_settings
+from deconfound.tasks.example import is_arm
+
+_SHOWN = ["id", "variant", "label", "answer", "correct"]
+
+
+@dataclass(frozen=True)
+class Flip:
+    method: str
+    id: str
+    variant: str
+    text: str
+    label: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: Run
+    run: Run
+
+    @property
+    def is_complete(self) -> bool:
+        return self.baseline.is_complete and self.run.is_complete
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """The run's methods with the baseline's: those of the same name, or else each side's only one."""
+        ours, theirs = self.run.manifest.methods, self.baseline.manifest.methods
+        return {ours[0]: theirs[0]} if len(ours) == len(theirs) == 1 else {m: m for m in ours if m in theirs}
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        found = []
+        for method, counterpart in self.methods.items():
+            sides = (
+                scores(run.rows(name), run.manifest.arms.strategies, run.contents)
+                for run, name in ((self.baseline, counterpart), (self.run, method))
+            )
+            for split, pairs in pair(*sides).items():
+                found.append(Candidate(Check(method=method, **pairs.difference(split).model_dump()), pairs))
+        return found
+
+    @property
+    def checks(self) -> list[Check]:
+        return [candidate.check for candidate in self.candidates]
+
+    @property
+    def changes(self) -> list[str]:
+        """The settings and fingerprints that differ."""
+        before, now = self.baseline.manifest, self.run.manifest
+        pairs = (
+            (before.determinants.get(b, {}), now.determinants.get(m, {})) for m, b in self.methods.items()
+        )
+        versions = changed_settings(before.versions, now.versions)
+        changed = [text for sides in pairs for text in changed_settings(*sides)]
+        return [*dict.fromkeys(changed), *(f"the version of {text}" for text in versions)]
+
+    def flips(self, *, lost: bool, most: int) -> tuple[int, list[Flip]]:
+        """How many rows went from right to wrong, or the other way, and the first few."""
+        tables = []
+        for method, counterpart in self.methods.items():
+            before = (
+                self.baseline.rows(counterpart).filter(pc.field("correct") == lost).select(["id", "answer"])
+            )
+            after = self.run.rows(method).filter(pc.field("correct") != lost).select([*_SHOWN, "method"])
+            tables.append(after.join(before.rename_columns(["id", "before"]), "id", join_type="inner"))
+        old, new = self.baseline.contents, self.run.contents
+        rows = [
+            row
+            for row in (
+                pa.concat_tables(tables).sort_by([("id", "ascending"), ("method", "ascending")]).to_pylist()
+                if tables
+                else ()
+            )
+            if old.get(row["id"]) == new.get(row["id"]) and not is_arm(row["variant"])
+        ]
+        examples = self.run.folder.examples_by_id({row["id"] for row in rows[:most]})
+        return len(rows), [
+            Flip(
+                r["method"],
+                r["id"],
+                r["variant"],
+                " | ".join(dict(examples[r["id"]]["fields"]).values()),
+                r["label"],
+                r["before"],
+                r["answer"],
+            )
+            for r in rows[:most]
+        ]

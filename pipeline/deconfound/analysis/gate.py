@@ -1,0 +1,59 @@
+"""Deciding, with allowance for noise, whether runs are worse than their baselines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from deconfound.analysis.accuracy import ADVERSARIAL
+from deconfound.analysis.paired import ADCE, READABLE, Difference, Pairs
+from deconfound.section import Section
+from deconfound.tasks.example import ORIGINAL
+
+Regression = Literal["worse", "unreadable"]
+
+
+class GateSettings(Section):
+    margin: Annotated[float, Field(ge=0, lt=1)] = 0.01
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    splits: tuple[str, ...] = (ORIGINAL, ADVERSARIAL)
+
+    def covers(self, split: str) -> bool:
+        return split in (*self.splits, READABLE) or split.startswith(ADCE)
+
+
+class Check(Difference):
+    method: str
+    p: float | None = None
+    """Holm-adjusted. None for a figure that is shown and not gated."""
+    regression: Regression | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    check: Check
+    pairs: Pairs
+
+
+def judge(candidates: Iterable[Candidate], settings: GateSettings) -> None:
+    """Fill in `p` and `regression`. All the candidates share one chance `alpha` of a false alarm."""
+    gated = [candidate for candidate in candidates if settings.covers(candidate.check.split)]
+    for candidate, p in zip(gated, holm([c.pairs.p_of_loss(settings.margin) for c in gated]), strict=True):
+        candidate.check.p = p
+        if p <= settings.alpha:
+            # An unreadable answer is wrong, but the model is called worse only if its readable ones show it.
+            shows = candidate.pairs.p_of_loss(settings.margin, readable_only=True) <= settings.alpha
+            candidate.check.regression = "worse" if shows else "unreadable"
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, position in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = adjusted[position] = min(1.0, max(highest, (len(p_values) - rank) * p_values[position]))
+    return adjusted
+
+
+def worst(checks: Iterable[Check]) -> Regression | None:
+    found = {check.regression for check in checks}
+    return "worse" if "worse" in found else "unreadable" if "unreadable" in found else None

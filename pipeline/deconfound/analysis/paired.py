@@ -1,0 +1,134 @@
+"""Paired comparison of two sets of answers to the same examples."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from deconfound.analysis.accuracy import OVERALL, WORST_CASE, Outcomes
+from deconfound.analysis.comprehension import Changes
+from deconfound.analysis.intervals import estimate
+from deconfound.tasks.example import DEEP, SURFACE
+
+READABLE = "readable answers"
+ADCE = "ADCE, "
+"""Followed by a strategy's name."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One figure's terms, each under a key that stands for the examples behind it."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    groups: np.ndarray
+    readable: np.ndarray
+
+
+class Difference(BaseModel):
+    split: str
+    n: int
+    unmatched: int
+    """Terms that only one side has, or has for another text or label."""
+    before: float
+    after: float
+    value: float
+    low: float
+    high: float
+    gained: int
+    lost: int
+
+
+@dataclass(frozen=True)
+class Pairs:
+    before: np.ndarray
+    after: np.ndarray
+    groups: np.ndarray
+    readable: np.ndarray
+    """On both sides."""
+    unmatched: int = 0
+
+    @classmethod
+    def of(cls, before: Scores, after: Scores) -> Self:
+        _, i, j = np.intersect1d(before.keys, after.keys, return_indices=True)
+        i, j = np.sort(i), j[np.argsort(i)]
+        unmatched = len(before.keys) + len(after.keys) - 2 * len(i)
+        readable = before.readable[i] & after.readable[j]
+        return cls(before.values[i], after.values[j], before.groups[i], readable, unmatched)
+
+    def difference(self, split: str) -> Difference:
+        change, reach = self.after - self.before, 2.0 if split.startswith(ADCE) else 1.0
+        return Difference(
+            split=split,
+            n=len(change),
+            unmatched=self.unmatched,
+            before=float(self.before.mean()),
+            after=float(self.after.mean()),
+            **estimate(change, self.groups, lowest=-reach, highest=reach)._asdict(),
+            gained=int((change > 0).sum()),
+            lost=int((change < 0).sum()),
+        )
+
+    def p_of_loss(self, margin: float, *, readable_only: bool = False) -> float:
+        """One-sided, against a mean loss of at most `margin`.
+
+        This is McNemar's test with a continuity correction, on each group's total in place of each row.
+        """
+        rows = self.readable if readable_only else slice(None)
+        excess = np.bincount(self.groups[rows], (self.before - self.after - margin)[rows])
+        spread = math.sqrt(excess @ excess)
+        return NormalDist().cdf((1 - excess.sum()) / spread) if spread else 1.0
+
+
+def scores(
+    rows: pa.Table, strategies: Sequence[str], contents: Mapping[str, int] | None = None
+) -> dict[str, Scores]:
+    """Every figure of one method. Without `contents`, an id alone stands for its example."""
+
+    def keys_of(table: pa.Table) -> np.ndarray:
+        ids = table["id"].to_pylist()
+        return np.array([contents.get(id, hash(id)) if contents else hash(id) for id in ids], np.int64)
+
+    found = {}
+    if rows["correct"].null_count < len(rows):
+        outcomes = Outcomes.of("", rows)
+        keys, readable = keys_of(outcomes.rows), ~(outcomes.unreadable | outcomes.failed)
+
+        def of(chosen: np.ndarray, values: np.ndarray, keys: np.ndarray = keys) -> Scores:
+            return Scores(keys[chosen], values[chosen], outcomes.group[chosen], readable[chosen])
+
+        found = {name: of(split, outcomes.correct) for name, split in outcomes.splits.items()}
+        found[WORST_CASE] = of(
+            *outcomes.worst_case(), _with_variants(keys, outcomes.original, outcomes.linked_variants)
+        )
+        found[READABLE] = of(outcomes.splits[OVERALL], readable.astype(float))
+    for strategy in strategies:
+        changes = Changes.of(rows)
+        used, deep, surface = changes.effects(strategy)
+        arms = changes.rows_of(DEEP, strategy) | changes.rows_of(SURFACE, strategy)
+        groups = np.asarray(pc.index_in(changes.rows["group"], changes.rows["group"].unique()))
+        unreadable = np.bincount(
+            changes.original[arms], np.asarray(changes.rows["answer_key"].is_null())[arms], len(arms)
+        )
+        keys = _with_variants(keys_of(changes.rows), changes.original, arms)
+        found[ADCE + strategy] = Scores(keys[used], deep - surface, groups[used], unreadable[used] == 0)
+    return {name: terms for name, terms in found.items() if len(terms.keys)}
+
+
+def pair(before: Mapping[str, Scores], after: Mapping[str, Scores]) -> dict[str, Pairs]:
+    """The figures that have a term in common. For ADCE those are originals that both sides got right."""
+    pairs = {name: Pairs.of(terms, after[name]) for name, terms in before.items() if name in after}
+    return {name: found for name, found in pairs.items() if len(found.before)}
+
+
+def _with_variants(keys: np.ndarray, original: np.ndarray, variants: np.ndarray) -> np.ndarray:
+    """Keys under which an original matches only if these variants of it match too."""
+    combined = keys.copy()
+    np.add.at(combined, original[variants], keys[variants])
+    return combined

@@ -1,0 +1,80 @@
+"""The commands that read finished runs: `report` and `compare`."""
+
+from typing import Annotated
+
+import typer
+
+from deconfound.cli.commands import storage_errors
+from deconfound.errors import REGRESSION, Incomplete, InputError
+from deconfound.report.console import say
+
+Export = Annotated[str | None, typer.Option(metavar="DIR", help="Write the tables there, as CSV and LaTeX.")]
+
+
+def report(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run folder.")], export: Export = None
+) -> None:
+    """Rebuild a run's summary and report from its stored predictions."""
+    from deconfound.report import exports
+    from deconfound.report.publish import publish
+    from deconfound.report.run_tables import every_table
+    from deconfound.report.terminal import print_summary
+    from deconfound.store.location import Location
+    from deconfound.store.run_folder import RunFolder
+
+    folder = RunFolder(Location.of(run))
+    with storage_errors():
+        summary = publish(folder)
+        if export:
+            exports.export(every_table(summary), Location.of(export))
+    print_summary(summary)
+    say(f"\nReport: {folder.report}")
+    if summary.status == "incomplete":
+        raise typer.Exit(Incomplete.exit_status)
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(metavar="RUN", help="The baseline's run folder.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to compare with it.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the comparison there, as a page.")
+    ] = None,
+    margin: Annotated[float, typer.Option(help="The loss to tolerate: 0.01 is one point.")] = 0.01,
+    export: Export = None,
+) -> None:
+    """Compare runs with a baseline, example by example. Exits 4 on a regression."""
+    from deconfound.analysis.comparison import Comparison
+    from deconfound.analysis.gate import GateSettings, judge, worst
+    from deconfound.analysis.run import Run
+    from deconfound.report import exports
+    from deconfound.report.compare import comparison_page, print_comparisons
+    from deconfound.report.verdicts import checks_table
+    from deconfound.store.location import Location
+    from deconfound.store.run_folder import RunFolder
+
+    if not 0 <= margin < 1:
+        raise InputError(f"--margin: must be at least 0 and below 1, not {margin:g}. One point is 0.01.")
+    settings = GateSettings(margin=margin)
+    with storage_errors():
+        first, *others = (Run.open(RunFolder(Location.of(run))) for run in (baseline, *runs))
+        comparisons = [Comparison(first, run) for run in others]
+        complete = [comparison for comparison in comparisons if comparison.is_complete]
+        if apart := next((c.run for c in complete if not c.candidates), None):
+            raise InputError(
+                f"{apart.folder.root} shares no labelled row and method with {first.folder.root}. "
+                "Compare runs of the same data and methods."
+            )
+        judge((candidate for comparison in complete for candidate in comparison.candidates), settings)
+        print_comparisons(comparisons, settings)
+        if export:
+            tables = (
+                checks_table(c.checks, settings, f"differences-{n}") for n, c in enumerate(comparisons, 1)
+            )
+            exports.export(filter(None, tables), Location.of(export))
+        if out:
+            Location.of(out).write(comparison_page(comparisons, settings))
+            say(f"\nPage: {Location.of(out)}")
+    if any(worst(comparison.checks) for comparison in complete):
+        raise typer.Exit(REGRESSION)
+    if len(complete) < len(comparisons):
+        raise typer.Exit(Incomplete.exit_status)

@@ -1,0 +1,1 @@
+"""A suite of jobs, run every night and gated against a baseline."""

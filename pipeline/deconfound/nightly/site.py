@@ -1,0 +1,79 @@
+"""The trend page, and a night's Markdown and JUnit XML."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from deconfound.analysis.accuracy import ADVERSARIAL
+from deconfound.nightly.history import History, Night, Outcome
+from deconfound.nightly.suite import Suite
+from deconfound.report import plots
+from deconfound.report.console import printable
+from deconfound.report.exports import as_markdown, markdown_text
+from deconfound.report.html import render
+from deconfound.report.verdicts import HEADLINES, checks_table, describe
+from deconfound.tasks.example import ORIGINAL
+
+_DAYS_SHOWN = 120
+
+
+@dataclass(frozen=True)
+class _Trend:
+    name: str
+    baseline: datetime.date | None
+    nights: dict[datetime.date, Outcome | None]
+    """Every date since the job's first, with None where it never ran."""
+
+    @property
+    def plots(self) -> list[plots.Plot | None]:
+        figures = {day: outcome.accuracy if outcome else [] for day, outcome in self.nights.items()}
+        return [plots.trend(figures, split) for split in (ORIGINAL, ADVERSARIAL)]
+
+
+def write_site(suite: Suite, history: History, night: Night | None = None) -> None:
+    if night:
+        (history.root / f"{night.date}/summary.md").write(_markdown(suite, night).encode(errors="replace"))
+        (history.root / f"{night.date}/junit.xml").write(_junit(night))
+    nights, pinned = history.nights(), history.baselines()
+    jobs = [_Trend(job.name, pinned.get(job.name), _by_day(nights, job.name)) for job in nights[-1].jobs]
+    page = render("trend.html", name=suite.name, latest=nights[-1], jobs=jobs, headlines=HEADLINES)
+    (history.root / "index.html").write(page)
+
+
+def _by_day(nights: Sequence[Night], name: str) -> dict[datetime.date, Outcome | None]:
+    found = {night.date: job for night in nights for job in night.jobs if job.name == name}
+    count = min((max(found) - min(found)).days + 1, _DAYS_SHOWN)
+    days = (max(found) - datetime.timedelta(ago) for ago in reversed(range(count)))
+    return {day: found.get(day) for day in days}
+
+
+def _markdown(suite: Suite, night: Night) -> str:
+    parts = [f"# {markdown_text(suite.name)}, {night.date}: {HEADLINES[night.verdict].text.lower()}"]
+    for job in night.gravest_first:
+        parts += [f"## {markdown_text(job.name)}: {HEADLINES[job.verdict].text.lower()}"]
+        parts += map(markdown_text, job.sentences)
+        if gated := [check for check in job.checks if check.p is not None]:
+            parts.append(as_markdown(checks_table(gated, night.gate)))
+    return "\n\n".join(parts) + "\n"
+
+
+def _junit(night: Night) -> bytes:
+    """A regression is a failure, and a job that did not finish is an error."""
+    root = Element("testsuites", name=f"deconfound {night.date}")
+    for job in night.jobs:
+        suite = SubElement(root, "testsuite", name=job.name)
+        case = SubElement(suite, "testcase", classname=job.name, name="finished")
+        if job.verdict in ("failed", "incomplete"):
+            SubElement(case, "error", type=job.verdict, message=printable(" ".join(job.sentences)))
+        for check in job.checks:
+            if check.p is not None:
+                name = printable(f"{check.method}, {check.split}")
+                case = SubElement(suite, "testcase", classname=job.name, name=name)
+                if check.regression:
+                    SubElement(case, "failure", type=check.regression, message=printable(describe(check)))
+    for element in (root, *root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(attribute, str(len(list(element.iter(tag)))))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True))

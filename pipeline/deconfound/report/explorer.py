@@ -1,0 +1,167 @@
+"""The examples and traces that a report carries: all of a small run, and a bounded sample of a large one."""
+
+import json
+from collections import Counter, defaultdict
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deconfound.analysis.run import Run
+from deconfound.store.shards import Row
+from deconfound.tasks.example import ORIGINAL, is_adversarial
+from deconfound.tasks.task import RESERVED_COLUMNS
+
+MOST_EXAMPLES = 2000
+MOST_BYTES = 7 * 2**20
+LONGEST_FIELD, LONGEST_CHAIN = 2000, 500
+_MOST_REPLIES, _MOST_CLUSTERS, _MOST_VOTES = 3, 10, 6
+_BASELINES = ("cot-sc", "cot", "icl", "zero-shot")
+
+
+def explorer(run: Run) -> dict[str, Any]:
+    """An original is shown with all its variants, or not at all."""
+    methods = run.manifest.methods
+    rival = next((name for name in _BASELINES if name in methods and "causal" in methods), None)
+    tags = _tags(run, rival)
+    families = _sample(run.predictions, tags)
+    ids = {id for family in families for id in family}
+    examples, answers = run.folder.examples_by_id(ids), _answers(run, ids)
+    known = {row["id"]: row for row in run.folder.demonstrations()}
+    marked = {tag: ids.intersection(found.tolist()) for tag, found in tags.items()}
+    shown: list[Row] = []
+    demonstrations: dict[str, Row] = {}
+    room = MOST_BYTES
+    for family in families:
+        entries = [_entry(examples[id], answers[id], marked) for id in family if id in examples]
+        cited = {id for entry in entries for a in entry["answers"].values() for id in _cited(a)}
+        new = {id: _demonstration(known[id]) for id in sorted(cited - demonstrations.keys()) if id in known}
+        if (size := len(json.dumps([entries, new]).translate(_AS_EMBEDDED))) <= room:
+            room -= size
+            shown += entries
+            demonstrations |= new
+    return {
+        "methods": methods,
+        "rival": rival,
+        "total": len(run.predictions["id"].unique()),
+        "tagged": {tag: len(found) for tag, found in tags.items()},
+        "examples": shown,
+        "demonstrations": demonstrations,
+    }
+
+
+_AS_EMBEDDED = str.maketrans(dict.fromkeys("<>&'", "\\u0000"))
+"""A page spells these with six characters each."""
+
+
+def _tags(run: Run, rival: str | None) -> dict[str, pa.Array]:
+    """The ids that each filter finds."""
+
+    def ids(rows: pa.Table, condition: pc.Expression) -> pa.Array:
+        return rows.filter(condition)["id"].unique()
+
+    right, wrong = pc.field("correct"), ~pc.field("correct")
+    table = run.predictions.select(["id", "source_id", "variant", "method", "answer", "correct"])
+    rows = {name: table.filter(pc.field("method") == name) for name in run.manifest.methods}
+    attacks = pa.array(list(filter(is_adversarial, table["variant"].unique().tolist())), pa.string())
+    flipped = [
+        ids(r, wrong & pc.field("variant").isin(attacks) & pc.field("source_id").isin(ids(r, right)))
+        for r in rows.values()
+    ]
+    tags = {"flipped": pa.concat_arrays(flipped).unique()}
+    if rival:
+        tags["fixed"] = ids(rows["causal"], right & pc.field("id").isin(ids(rows[rival], wrong)))
+        tags["broken"] = ids(rows["causal"], wrong & pc.field("id").isin(ids(rows[rival], right)))
+    return tags | {"wrong": ids(table, wrong), "unreadable": ids(table, pc.field("answer").is_null())}
+
+
+def _sample(predictions: pa.Table, tags: dict[str, pa.Array]) -> list[list[str]]:
+    """Families in the order in which they get room: drawn in turn for each filter, and from all."""
+    links = predictions.group_by(["id", "source_id", "variant"], use_threads=False).aggregate([])
+    draws = []
+    for ids in (*tags.values(), links["id"].unique()):
+        sources = links.filter(pc.field("id").isin(ids))["source_id"].unique()
+        draws.append(
+            sources.take(np.random.default_rng(0).permutation(len(sources))[:MOST_EXAMPLES]).tolist()
+        )
+    order = list(islice(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*draws)))), MOST_EXAMPLES))
+    members = defaultdict(list)
+    for row in links.filter(pc.field("source_id").isin(pa.array(order, pa.string()))).to_pylist():
+        members[row["source_id"]].append((row["variant"] != ORIGINAL, row["variant"], row["id"]))
+    families, count = [], 0
+    for source in order:
+        if count + len(members[source]) <= MOST_EXAMPLES:
+            count += len(members[source])
+            families.append([id for *_, id in sorted(members[source])])
+    return families
+
+
+def _answers(run: Run, ids: set[str]) -> dict[str, dict[str, Row]]:
+    """One shard at a time, keeping of each row only what is shown."""
+    wanted = pc.field("id").isin(pa.array(ids, pa.string())) & pc.field("method").isin(run.manifest.methods)
+    found: dict[str, dict[str, Row]] = defaultdict(dict)
+    for table in run.folder.predictions.tables():
+        for row in table.filter(wanted).to_pylist():
+            found[row["id"]][row["method"]] = _answer(row)
+    return found
+
+
+def _entry(example: Row, answers: dict[str, Row], tags: dict[str, set[str]]) -> Row:
+    return {
+        "id": example["id"],
+        "source": example["source_id"],
+        "variant": example["variant"],
+        "label": _cut(example["label"]),
+        "modelLabelled": example["model_labelled"],
+        "fields": [(name, _cut(text, LONGEST_FIELD)) for name, text in example["fields"]],
+        "answers": answers,
+        "tags": [tag for tag, ids in tags.items() if example["id"] in ids],
+    }
+
+
+def _answer(row: Row) -> Row:
+    clusters = sorted(row["clusters"] or (), key=lambda cluster: -cluster["weight"])
+    replies = Counter(generation["text"] for generation in row["generations"] or () if not clusters)
+    return {
+        "answer": _cut(row["answer"]),
+        "correct": row["correct"],
+        "problem": row["error"] or ", ".join(row["flags"] or ()),
+        "votes": [(_cut(v["answer"]), round(v["weight"], 3)) for v in (row["votes"] or [])[:_MOST_VOTES]],
+        "shown": row["demonstrations"] or [],
+        "replies": [(_cut(text), count) for text, count in replies.most_common(_MOST_REPLIES)],
+        "clusters": [
+            {
+                "weight": round(cluster["weight"], 3),
+                "chain": _cut(row["chains"][cluster["centre"]]),
+                "shown": cluster["demonstrations"],
+                "answers": Counter(_cut(g["answer"]) for g in cluster["generations"]).most_common(
+                    _MOST_VOTES
+                ),
+            }
+            for cluster in clusters[:_MOST_CLUSTERS]
+        ],
+    }
+
+
+def _cited(answer: Row) -> list[str]:
+    return [*answer["shown"], *(id for cluster in answer["clusters"] for id in cluster["shown"])]
+
+
+def _demonstration(row: Row) -> Row:
+    fields = [text for name, text in row.items() if name not in (*RESERVED_COLUMNS, "rationalised")]
+    return {
+        "text": _cut(" | ".join(fields)),
+        "reasoning": _cut(row["reasoning"]),
+        "label": _cut(row["label"]),
+    }
+
+
+def _cut(text: str | None, longest: int = LONGEST_CHAIN) -> str | None:
+    """From the middle, since a reply's answer is at its end."""
+    return (
+        text
+        if text is None or len(text) <= longest
+        else f"{text[: longest // 2]} [...] {text[-longest // 2 :]}"
+    )

@@ -1,0 +1,113 @@
+"""What a run shows, in plain sentences that claim no more than their intervals allow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Drop
+from deconfound.analysis.summary import Summary
+
+_MANY_UNREADABLE = 0.05
+_STRONG_BIAS = 0.15
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    tone: Literal["plain", "good", "bad", "warning"] = "plain"
+
+
+def findings(summary: Summary) -> list[Finding]:
+    parts = (_status, _robustness, _causal_gain, _comprehension, _doubts)
+    return [finding for part in parts for finding in part(summary)]
+
+
+def points(value: float, low: float, high: float) -> str:
+    """The size of a change, with the interval turned the same way."""
+    if value < 0:
+        value, low, high = -value, -high, -low
+    return f"{value * 100:.1f} points (95% interval {low * 100:z.1f} to {high * 100:z.1f})"
+
+
+def _status(summary: Summary) -> Iterator[Finding]:
+    if summary.status == "incomplete":
+        yield Finding("This run is incomplete: its figures cover only the rows done so far.", "warning")
+    if not summary.accuracy and any(health.n for health in summary.health):
+        yield Finding("The data has no labels, so the answers are not scored.")
+
+
+def _robustness(summary: Summary) -> Iterator[Finding]:
+    overall = [figure for figure in summary.accuracy if figure.split == OVERALL]
+    if not overall:
+        return
+    best = max(overall, key=lambda figure: figure.value)
+    rank = "has the highest score: it is" if len(overall) > 1 else "is"
+    yield Finding(
+        f"{best.method} {rank} right on {best.value:.1%} of {best.n:,} examples "
+        f"(95% interval {best.low:.1%} to {best.high:.1%})."
+    )
+    drops = [drop for drop in summary.drops if drop.method == best.method]
+    if total := next((drop for drop in drops if drop.split == ADVERSARIAL), None):
+        yield _drop(total, "On adversarial variants")
+    if len(kinds := [drop for drop in drops if drop is not total]) > 1:
+        hardest = max(kinds, key=lambda drop: drop.value)
+        if hardest.low > 0:
+            yield _drop(hardest, f"The most damaging variant is {hardest.split}, where")
+
+
+def _drop(drop: Drop, where: str) -> Finding:
+    size = f"{'loses' if drop.value >= 0 else 'gains'} {points(drop.value, drop.low, drop.high)}"
+    unsure = ", which may be noise" if drop.low <= 0 <= drop.high else ""
+    return Finding(f"{where} it {size}{unsure}.", "bad" if drop.low > 0 else "plain")
+
+
+def _causal_gain(summary: Summary) -> Iterator[Finding]:
+    """Against the strongest baseline by design, and not the one that this run happens to favour."""
+    found = {(d.against, d.split): d for d in summary.differences if d.method == "causal"}
+    keys = ((rival, s) for rival in ("cot-sc", "cot", "icl", "zero-shot") for s in (ADVERSARIAL, OVERALL))
+    if not (d := next((found[key] for key in keys if key in found), None)):
+        return
+    where = "On adversarial variants" if d.split == ADVERSARIAL else "Overall"
+    size = f"{'ahead' if d.value >= 0 else 'behind'} by {points(d.value, d.low, d.high)}"
+    if d.low <= 0 <= d.high:
+        yield Finding(f"{where}, causal and {d.against} cannot be told apart: causal is {size}.")
+    else:
+        yield Finding(
+            f"{where}, causal differs from {d.against}: it is {size}.", "good" if d.low > 0 else "bad"
+        )
+
+
+def _comprehension(summary: Summary) -> Iterator[Finding]:
+    for c in summary.comprehension:
+        if c.adce is None or c.low is None:
+            yield Finding(f"ADCE of {c.method} ({c.strategy}) is undefined: {c.undefined}.", "warning")
+            continue
+        verdict = "follows meaning more than wording" if c.low > 0 else "is not shown to follow meaning"
+        yield Finding(
+            f"{c.method} {verdict} ({c.strategy}): ADCE {c.adce:z.2f} (95% interval {c.low:z.2f} to "
+            f"{c.high:z.2f}) and AICE {c.aice:.2f}, on {c.n:,} originals."
+        )
+
+
+def _doubts(summary: Summary) -> Iterator[Finding]:
+    for h in summary.health:
+        if h.unreadable > _MANY_UNREADABLE * h.n:
+            cure = " Many were cut off: raise sampling.max_tokens." * (
+                2 * h.flags.get("cut-off", 0) > h.unreadable
+            )
+            yield Finding(
+                f"{h.unreadable / h.n:.0%} of {h.method}'s answers were unreadable, so wrong.{cure}",
+                "warning",
+            )
+        if h.failed:
+            yield Finding(
+                f"Rows of {h.method} that failed for good, and count as wrong: {h.failed:,}.", "warning"
+            )
+    biases = [(bias, c.method, label) for c in summary.confusion for label, bias in c.bias().items()]
+    if biases and (strongest := max(biases))[0] > _STRONG_BIAS:
+        bias, method, label = strongest
+        yield Finding(
+            f'{method} answers "{label}" {bias * 100:.0f} points more often than it is true.', "warning"
+        )
+    if summary.transductive:
+        yield Finding("Demonstrations were drawn from the test rows, so the figures may flatter.", "warning")
