@@ -31,6 +31,7 @@ def main(argv: list[str] | None = None) -> None:
     option(
         "--tasks", nargs="+", default=["multiplication", "analytic-entailment"], help="in jobs/comprehension"
     )
+    option("--method", default="icl", help="for untuned models. The paper's zero-shot needs larger ones")
     option("--limit", type=int, default=70, help="originals in each job (default: 70)")
     option("--tuning-rows", type=int, default=256, help="for each tuned model (default: 256)")
     option("--workers", type=int, default=1, help="Ray Train workers (default: 1)")

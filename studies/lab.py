@@ -28,6 +28,7 @@ class Lab(ExitStack):
     out: Path
     models: list[str]
     tasks: list[str]
+    method: str
     limit: int
     tuning_rows: int
     workers: int
@@ -44,7 +45,13 @@ class Lab(ExitStack):
         return default_gpus(survey())
 
     def run(self, task: str, model: str, *overrides: str) -> deconfound.Summary:
-        settings = [f"model.name={model}", f"data.limit={self.limit}", *overrides, *self.overrides]
+        settings = [
+            f"model.name={model}",
+            f"methods=[{self.method}]",
+            f"data.limit={self.limit}",
+            *overrides,
+            *self.overrides,
+        ]
         job = deconfound.load_job(JOBS / f"{task}.yaml", settings)
         folder = self.out / "runs" / f"{task}-{digest(job.model_dump(mode='json'))[:12]}"
         say(f"{task} on {model}: {folder}", "bold")

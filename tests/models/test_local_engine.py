@@ -104,6 +104,13 @@ def test_a_prompt_is_prefilled_once_for_all_its_samples_and_for_later_prompts(pa
     assert [list(s.tokens) for p in seen for s in p if isinstance(s, Prefill)] == [[1, 2, 3, 4], [5, 6]]
 
 
+def test_short_prompts_are_read_in_one_pass_and_an_equal_one_in_the_next(passes):
+    batcher, seen = passes
+    drain(batcher, [request(tokens) for tokens in ([1, 2, 3], [4, 5, 6], [4, 5, 6])])
+    read = [[list(s.tokens) for s in segments if isinstance(s, Prefill)] for segments in seen[:2]]
+    assert read == [[[1, 2, 3], [4, 5, 6]], [[6]]]
+
+
 def test_requests_share_forward_passes(passes):
     batcher, seen = passes
     drain(batcher, [request([token], n=20) for token in (1, 2, 3)])

@@ -34,6 +34,10 @@ class Method:
     few_shot: bool = True
 
     @property
+    def samples_many(self) -> bool:
+        return "sampling.chains" in self.reads
+
+    @property
     def clusters(self) -> bool:
         return "sampling.clusters" in self.reads
 
@@ -48,9 +52,7 @@ class Method:
     def calls(
         self, task: Task, sampling: SamplingSettings, shown: Sequence[Example], example: Example, chain: str
     ) -> list[Call]:
-        first = Call(
-            self.prompt(task, shown, example), sampling.chains if "sampling.chains" in self.reads else 1
-        )
+        first = Call(self.prompt(task, shown, example), sampling.chains if self.samples_many else 1)
         if self.prompt is not prompts.for_chain:
             return [first]
         given = prompts.for_answer_given(task, shown, example, chain)

@@ -7,7 +7,8 @@ from importlib.util import find_spec
 from deconfound.errors import InputError
 from deconfound.models.settings import ModelSettings
 
-_CONCURRENCY = {"transformers": 12, "vllm": 64, "openai": 32}
+_CONCURRENCY = {"transformers": (48, 12), "vllm": (256, 64), "openai": (32, 32)}
+"""Where an example takes one sample at a time, and where it takes many."""
 _CPUS_PER_GPU_REPLICA = 4
 _UNLIMITED = 1 << 20
 
@@ -57,10 +58,12 @@ def choose_engine(model: ModelSettings, gpus: int) -> str:
     return "vllm" if gpus and find_spec("vllm") else "transformers"
 
 
-def place_model(model: ModelSettings, nodes: Sequence[Nodes], *, computes: bool) -> Placement:
+def place_model(
+    model: ModelSettings, nodes: Sequence[Nodes], *, computes: bool, many_samples: bool = True
+) -> Placement:
     """`computes` is whether the actor does tensor work, rather than only waiting for an endpoint."""
     gpus = model.gpus if model.gpus is not None else 0 if model.is_endpoint else default_gpus(nodes)
-    concurrency = model.concurrency or _CONCURRENCY[choose_engine(model, gpus)]
+    concurrency = model.concurrency or _CONCURRENCY[choose_engine(model, gpus)][many_samples]
     return place(nodes, model.pool_size, gpus, concurrency, computes=computes)
 
 

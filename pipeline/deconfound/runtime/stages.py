@@ -151,7 +151,12 @@ class Stages:
         stage = Stage(title, shards, load, partial(unanswered, job.task))
         sources = {e.id: (e,) for e in originals(self.plan.test)}
         workload = replace(workload, related=lambda e: () if e.id == e.source_id else sources[e.source_id])
-        self._generate(stage, workload, encodes=bool(encoders))
+        self._generate(
+            stage,
+            workload,
+            encodes=bool(encoders),
+            many_samples=any(METHODS[m].samples_many for m in methods),
+        )
 
     def _index(
         self,
@@ -193,11 +198,13 @@ class Stages:
             )
         return shards
 
-    def _generate(self, stage: Stage, workload: Workload, *, encodes: bool = False) -> None:
+    def _generate(
+        self, stage: Stage, workload: Workload, *, encodes: bool = False, many_samples: bool = False
+    ) -> None:
         """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""
         if not missing(stage.shards, workload):
             return
-        placement = self._placement(encodes=encodes)
+        placement = self._placement(encodes=encodes, many_samples=many_samples)
         llm = self._llm(placement)
         load: Callable[..., Worker] = stage.load
         self.runner.run(replace(stage, load=partial(load, llm=llm)), workload, placement)
@@ -205,13 +212,15 @@ class Stages:
             with suppress(OSError):  # only tidying, and it loses nothing
                 compact(llm.cache)
 
-    def _placement(self, *, encodes: bool = False) -> Placement:
+    def _placement(self, *, encodes: bool = False, many_samples: bool = False) -> Placement:
         model = self._job.model
         if model.engine == "vllm" and not find_spec("vllm"):
             raise InputError(
                 'model.engine: vLLM is not installed. Install the "vllm" extra, or use transformers.'
             )
-        return place_model(model, self.runner.nodes, computes=encodes or not model.is_endpoint)
+        return place_model(
+            model, self.runner.nodes, computes=encodes or not model.is_endpoint, many_samples=many_samples
+        )
 
     def _llm(self, placement: Placement) -> LLMRecipe:
         model, checkpoint = self._job.model, self.plan.model

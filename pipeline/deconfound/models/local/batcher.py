@@ -1,4 +1,4 @@
-"""Continuous batching: each forward pass advances every live request, and admits one more."""
+"""Continuous batching: each forward pass advances every live request, and admits new ones."""
 
 from collections import deque
 from typing import Protocol
@@ -9,11 +9,13 @@ import torch
 from deconfound.models.engine import Completion, Request
 from deconfound.models.local.attention import Prefill, Segment
 from deconfound.models.local.model import PackedModel
-from deconfound.models.local.prefixes import PrefixCache
+from deconfound.models.local.prefixes import PrefixCache, common_length
 from deconfound.models.local.tree import Tree, Vocabulary
 
 Finished = list[tuple[Request, tuple[Completion, ...]]]
 _LARGEST_PREFIX_CACHE = 2 << 30
+_PROMPT_TOKENS_PER_PASS = 128
+"""Enough to fill the matrix products. More would only delay the samples that are under way."""
 
 
 class Scheduler(Protocol):
@@ -33,10 +35,8 @@ class Batcher:
     @torch.inference_mode()
     def step(self, waiting: deque[Request]) -> Finished:
         segments: list[Segment] = [tree.segment() for tree in self._trees]
-        # One prompt a pass fills the matrix products, and lets the next prompt start from its keys.
-        if waiting and self._fits(waiting[0]):
-            segments.append(self._admit(waiting.popleft()))
-        for tree, logits in zip(self._trees, self._model.logits(segments), strict=True):
+        prefills = self._admit(waiting)
+        for tree, logits in zip(self._trees, self._model.logits([*segments, *prefills]), strict=True):
             tree.grow(logits)
         finished = [(tree.request, done) for tree in self._trees if (done := tree.completions)]
         self._trees = [tree for tree in self._trees if not tree.completions]
@@ -49,11 +49,23 @@ class Batcher:
             or sum(len(r.token_ids or ()) + r.n * r.max_tokens for r in requests) <= self._room
         )
 
-    def _admit(self, request: Request) -> Prefill:
+    def _admit(self, waiting: deque[Request]) -> list[Prefill]:
+        prefills: dict[tuple[int, ...], Prefill] = {}
+        while waiting and sum(len(p.tokens) for p in prefills.values()) < _PROMPT_TOKENS_PER_PASS:
+            tokens = waiting[0].token_ids or ()
+            # Prompts of one pass can't start from each other's keys, so one that would gain much by it waits.
+            gains = (2 * common_length(tokens, other) - len(tokens) for other in prefills)
+            if not self._fits(waiting[0]) or (prefills and max(gains) > self._prefixes.known(tokens)):
+                break
+            prefills[tokens] = self._plant(waiting.popleft())
+        for tokens, prefill in prefills.items():
+            self._prefixes.add(tokens, prefill.memory)
+        return list(prefills.values())
+
+    def _plant(self, request: Request) -> Prefill:
         tokens = request.token_ids or ()
         prompt = self._model.memory(len(tokens))
         known = self._prefixes.restore(tokens, prompt)
-        self._prefixes.add(tokens, prompt)
         branches = self._model.memory(request.max_tokens, request.n)
         self._trees.append(Tree(request, self._vocabulary, prompt, branches))
         return Prefill(tokens[known:], prompt)
