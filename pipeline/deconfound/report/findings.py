@@ -41,7 +41,9 @@ def _robustness(summary: Summary) -> Iterator[Finding]:
     if not overall:
         return
     best = max(overall, key=lambda figure: figure.value)
-    rank = "has the highest score: it is" if len(overall) > 1 else "is"
+    tied = [figure.method for figure in overall if figure.value == best.value and figure is not best]
+    lead = f"shares the highest score with {' and '.join(tied)}" if tied else "has the highest score"
+    rank = f"{lead}: it is" if len(overall) > 1 else "is"
     yield Finding(
         f"{best.method} {rank} right on {best.value:.1%} of {best.n:,} examples "
         f"(95% interval {best.low:.1%} to {best.high:.1%})."
@@ -70,7 +72,8 @@ def _causal_gain(summary: Summary) -> Iterator[Finding]:
     where = "On adversarial variants" if d.split == ADVERSARIAL else "Overall"
     size = f"{'ahead' if d.value >= 0 else 'behind'} by {points(d.value, d.low, d.high)}"
     if d.low <= 0 <= d.high:
-        yield Finding(f"{where}, causal and {d.against} cannot be told apart: causal is {size}.")
+        interval = f"{d.value * 100:+z.1f} points (95% interval {d.low * 100:+z.1f} to {d.high * 100:+z.1f})"
+        yield Finding(f"{where}, causal cannot be told apart from {d.against}: {interval}.")
     else:
         yield Finding(
             f"{where}, causal differs from {d.against}: it is {size}.", "good" if d.low > 0 else "bad"

@@ -57,8 +57,11 @@ def _plot(caption: str) -> Callable[[Callable[Concatenate[Axes, P], None]], Call
                 draw(axes := figure.subplots(), *arguments, **options)
                 if not axes.has_data():
                     return None
-                if axes.get_legend_handles_labels()[0]:
-                    figure.legend(loc="outside upper center", ncols=3, handletextpad=0.3, columnspacing=1)
+                if labels := axes.get_legend_handles_labels()[1]:
+                    columns = max(1, min(4, 60 // (5 + max(map(len, labels)))))
+                    figure.legend(
+                        loc="outside upper center", ncols=columns, handletextpad=0.3, columnspacing=1
+                    )
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
             return Plot(caption, f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}")
 
@@ -83,7 +86,7 @@ def _dots(axes: Axes, series: Mapping[str, Mapping[str, tuple[float, float, floa
     axes.set_yticks(range(len(names)), map(_label, names))
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
     axes.grid(False, axis="y")
-    axes.get_figure(root=True).set_figheight(max(2.6, 1 + len(names) * (0.16 + 0.08 * len(series))))  # type: ignore[union-attr]
+    axes.get_figure(root=True).set_figheight(max(3.1, 1 + len(names) * (0.16 + 0.08 * len(series))))  # type: ignore[union-attr]
 
 
 @_plot("Accuracy on originals and on adversarial variants, with 95% intervals.")

@@ -54,8 +54,8 @@ def variants(summary: Summary) -> Table:
         for d in sorted(summary.drops, key=lambda drop: drop.split)
         if d.split != ADVERSARIAL
     ]
-    header = ["variant", "method", "rows", "its originals", "variant's accuracy", "change"]
-    return Table("variants", "Each variant beside its own originals, in %", header, rows)
+    header = ["variant", "method", "rows", "originals", "variants", "change"]
+    return Table("variants", "Accuracy in % on each variant, and on its own originals", header, rows)
 
 
 def differences(summary: Summary) -> Table:
@@ -63,14 +63,14 @@ def differences(summary: Summary) -> Table:
     leads: list[list[Cell]] = [[method, against] for method, against in dict.fromkeys(pairs)]
     note = "Paired by example. Coloured where the 95% interval excludes 0; not corrected for their number."
     return _paired(
-        summary, Table("differences", "Differences between methods", ["method", "less"], leads, note)
+        summary, Table("differences", "Differences between methods", ["method", "minus"], leads, note)
     )
 
 
 def ablations(summary: Summary) -> Table:
     found = {d.method for d in summary.differences if d.against == "causal"}
     leads: list[list[Cell]] = [[name, "causal", part] for name, part in ABLATIONS.items() if name in found]
-    return _paired(summary, Table("ablations", "Ablations", ["method", "less", "does without"], leads))
+    return _paired(summary, Table("ablations", "Ablations", ["method", "minus", "does without"], leads))
 
 
 def _paired(summary: Summary, leads: Table) -> Table:

@@ -76,9 +76,18 @@ def print_table(table: Table) -> None:
     say()
 
 
+def _brief_interval(cell: Number) -> str:
+    """In whole points, so that a table fits 80 columns."""
+    if cell.low is None or cell.high is None:
+        return ""
+    if cell.unit == "effect":
+        return f" {cell.interval}"
+    return f" [{cell.scaled(cell.low):z3.0f},{cell.scaled(cell.high):z4.0f}]"
+
+
 def _text(cell: Cell) -> Text:
     if isinstance(cell, Number):
-        return Text.assemble((str(cell), _STYLES.get(cell.mark, "")), (f" {cell.interval}".rstrip(), "dim"))
+        return Text.assemble((str(cell), _STYLES.get(cell.mark, "")), (_brief_interval(cell), "dim"))
     text = Text(printable(" ".join(shown(cell).split())))
     text.truncate(_LONGEST_CELL, overflow="ellipsis")
     return text
