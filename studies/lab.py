@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import deconfound
-from deconfound.errors import Incomplete
+from deconfound.errors import Incomplete, InputError
 from deconfound.hashing import digest
 from deconfound.models.identity import find_checkpoint
 from deconfound.models.settings import ModelSettings
 from deconfound.report.console import say
-from deconfound.runtime.placement import default_gpus, survey
+from deconfound.runtime.placement import default_gpus, require_gpus, survey
 from deconfound.runtime.session import ray_session
 from deconfound.store.location import Location
 from deconfound.tasks.prompts import Prompt
@@ -21,6 +21,15 @@ from deconfound.training.supervisor import supervise
 from deconfound.training.tune import LoraSettings, Tuning
 
 JOBS = Path(__file__).parents[1] / "jobs" / "comprehension"
+_SET_BY_STUDIES = (
+    "methods",
+    "model.name",
+    "model=",
+    "data.test",
+    "data=",
+    "comprehension.strategies",
+    "comprehension=",
+)
 
 
 @dataclass
@@ -36,6 +45,11 @@ class Lab(ExitStack):
 
     def __post_init__(self) -> None:
         super().__init__()
+        for override in self.overrides:
+            if override.startswith(_SET_BY_STUDIES):
+                raise InputError(
+                    f"--set {override}: the studies set that. See --method, --models and --tasks."
+                )
 
     @cached_property
     def _gpus(self) -> int:
@@ -66,6 +80,8 @@ class Lab(ExitStack):
         name, recipe = absolute(self.models[0]), LoraSettings()
         base = find_checkpoint(name, None, "model")
         out = Location.of(self.out / "models" / digest(base.fingerprint, exchanges, asdict(recipe))[:16])
+        if self._gpus:
+            require_gpus(survey(), self.workers, Tuning.workers_key)
         model = ModelSettings(name=name, revision=base.revision)
         plan = Tuning(out, self.workers, bool(self._gpus), exchanges, model, recipe)
         say(f"Tuning {name} on {len(exchanges):,} rows: {out}", "bold")

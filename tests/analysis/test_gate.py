@@ -60,6 +60,15 @@ def test_a_loss_that_only_unreadable_answers_explain_is_told_apart():
     assert verdict([("original", pairs([1] * 100, [0] * 60 + [1] * 40, readable=readable))]) == "worse"
 
 
+def test_a_few_unreadable_answers_do_not_take_the_blame_for_wrong_ones():
+    found = pairs([1] * 200, [0] * 11 + [1] * 189, readable=[False] * 4 + [True] * 196)
+    assert verdict([("original", found)]) == "worse"
+
+
+def test_one_agreeing_group_shows_nothing_about_a_signed_figure():
+    assert estimate(np.ones(1), np.zeros(1, int), lowest=-1).low < 0
+
+
 @given(st.lists(st.floats(0, 1), max_size=8))
 def test_holm_rejects_what_its_step_down_rule_rejects(p_values):
     rejected = []

@@ -56,9 +56,20 @@ def test_rows_are_paired_on_id_and_content_and_the_rest_are_counted(cli, tmp_pat
     assert found["original"] == (39, pytest.approx(-100 / 39, abs=1e-4))
     assert found["adversarial"] == (38, 0)
     assert found["worst-case"][0] == 38
-    assert "another text or label: 4." in shown
+    assert "another text or label: 3." in shown
     assert "from right to wrong: 2" in shown
+    assert len((tmp_path / "tables" / "lost-1.csv").read_text().splitlines()) == 1 + 2
     assert "from wrong to right: 1" in shown
+
+
+def test_a_figure_that_could_not_be_paired_is_named(cli, tmp_path):
+    rows = families(40)
+    reworded = [replace(e, fields={"text": f"{e.id}?"}) if e.variant == "typos" else e for e in rows]
+    write_run(tmp_path / "a", rows, right_unless(lambda e: False))
+    write_run(tmp_path / "b", reworded, right_unless(lambda e: e.variant == "typos"))
+    assert (
+        "rows in common: adversarial; typos; worst-case." in cli("compare", tmp_path / "a", tmp_path / "b")[1]
+    )
 
 
 def test_the_exit_status_tells_the_outcomes_apart(cli, tmp_path):

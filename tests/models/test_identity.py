@@ -1,9 +1,10 @@
+import os
 import shutil
 
 import pytest
 
 from deconfound.errors import InputError
-from deconfound.models.identity import find_checkpoint, model_identity
+from deconfound.models.identity import find_checkpoint, model_identity, require_unchanged
 from deconfound.models.settings import ModelSettings
 
 
@@ -54,3 +55,15 @@ def test_a_folder_without_weights_is_refused(folder):
     (folder / "model.safetensors").unlink()
     with pytest.raises(InputError, match="holds no weights"):
         fingerprint(folder)
+
+
+def test_weights_replaced_during_a_run_are_noticed_and_a_mere_copy_is_not(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(b"old")
+    checkpoint = find_checkpoint(str(tmp_path), None, "model")
+    os.utime(weights, (0, 0))
+    require_unchanged(str(tmp_path), checkpoint)
+    weights.write_bytes(b"newer")
+    with pytest.raises(InputError, match="when this run began"):
+        require_unchanged(str(tmp_path), checkpoint)

@@ -151,6 +151,34 @@ def test_the_baseline_stays_pinned_until_it_is_promoted(cli, answers, tmp_path):
     assert pinned == {"format": 1, "jobs": {"a": "2026-03-03", "b": "2026-03-01"}}
 
 
+def test_a_verdict_stands_when_its_night_is_run_again(cli, answers, tmp_path):
+    def nightly(*options):
+        return cli("nightly", tmp_path / "suite.yaml", *options)[0]
+
+    nightly("--date", "2026-03-01")
+    answers["a"] = lambda e: "no" if number(e) % 2 else "yes"
+    assert nightly("--date", "2026-03-02") == 4
+    answers["a"] = ZeroDivisionError("the checkpoint has been replaced")
+    assert nightly("--date", "2026-03-02") == 4
+    assert nightly("--promote") == nightly("--date", "2026-03-01") == 0
+    assert verdicts(tmp_path, "2026-03-01") == ["baseline", "baseline"]
+
+
+def test_a_night_that_gates_nothing_never_passes(cli, answers, tmp_path):
+    def nightly(date):
+        return cli("nightly", tmp_path / "suite.yaml", "--date", date)[1]
+
+    answers["a"] = lambda e: None
+    assert "was not made the baseline" in nightly("2026-03-01")
+    write_suite(tmp_path, [{"job": "job.yaml", "name": "b"}], gate={"splits": ["orginal"]})
+    assert 'Did you mean "original"?' in nightly("2026-03-02")
+    assert verdicts(tmp_path, "2026-03-01") + verdicts(tmp_path, "2026-03-02") == [
+        "failed",
+        "baseline",
+        "failed",
+    ]
+
+
 def test_a_webhook_that_fails_is_tried_again_and_never_named(cli, answers, webhook, tmp_path):
     webhook.statuses = [404, 503]
     status, shown, error = cli("nightly", tmp_path / "suite.yaml")

@@ -66,6 +66,16 @@ def test_a_deep_variant_always_touches_a_core_word_and_a_surface_one_never(strat
         assert not {*touched(surface)} & {*CORE, "not", "doesn't"}
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("Please multiply 12 by 7.", "multiply"), (r"Now find $\frac{x}{2} + y$ here.", r"$\frac{x}{2} + y$")],
+)
+def test_a_surface_variant_spares_operators_and_formulas(text, kept):
+    found = pairs("mask", example(text))
+    assert found
+    assert all(kept in surface for _, surface in found)
+
+
 def test_pairs_are_on_different_words_and_stop_at_the_count():
     found = pairs("mask", example("What is 50 times 20?"), count=2)
     assert len({text for pair in found for text in pair}) == 4
@@ -144,6 +154,17 @@ def test_rephrase_retries_with_feedback_and_edits_the_rewrite_back():
     assert "wrong" not in str(check)
     assert retry[-1]["content"].startswith("A reader answered that with non-toxic.")
     assert restore[-1]["content"].startswith("Input: You err, fool.")
+
+
+def test_rephrase_takes_a_changed_sign_and_keeps_a_first_line_that_ends_in_a_colon():
+    replies = iter(["Work out:\n5 - 3", "The answer is 2.", "Work out:\n5 - -3", "The answer is 8."])
+
+    async def write(prompt, **_):
+        return next(replies)
+
+    original = Original(example("Work out:\n5 + 3", "8"), builtin_task("gsm8k"), (), Random(0))
+    edits = asyncio.run(rephrase(original, write, ComprehensionSettings(pairs=1)))
+    assert [edit.fields["question"] for edit in edits] == ["Work out:\n5 - 3", "Work out:\n5 - -3"]
 
 
 def test_rephrase_gives_up_after_ten_drafts():

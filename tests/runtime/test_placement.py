@@ -3,7 +3,7 @@ import pytest
 from deconfound.errors import InputError
 from deconfound.models.settings import ModelSettings
 from deconfound.runtime import placement
-from deconfound.runtime.placement import Nodes, choose_engine, place_model
+from deconfound.runtime.placement import Nodes, choose_engine, place_model, require_gpus
 
 LAPTOP = [Nodes(cpus=8, gpus=0)]
 GPU_CLUSTER = [Nodes(cpus=0, gpus=0), Nodes(cpus=8, gpus=4, count=2)]
@@ -48,3 +48,9 @@ def test_an_autoscaler_offers_the_gpus_that_it_has_not_started(monkeypatch):
     groups = [{"resources": {"CPU": 0}, "max_count": 1}, {"resources": {"CPU": 4, "GPU": 1}, "max_count": 8}]
     monkeypatch.setattr(state, "get_cluster_config", lambda: ClusterConfig(node_group_configs=groups))
     assert placement.survey() == [Nodes(0, 0, 1), Nodes(4, 1, 8)]
+
+
+def test_more_training_workers_than_gpus_are_refused_at_once():
+    require_gpus([Nodes(8, 1, 2)], 2, "key")
+    with pytest.raises(InputError, match="3 workers need a GPU each, and the cluster has 2"):
+        require_gpus([Nodes(8, 1, 2)], 3, "key")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deconfound.analysis.gate import Candidate, Check
-from deconfound.analysis.paired import pair, scores
+from deconfound.analysis.paired import Pairs, pair, scores
 from deconfound.analysis.run import Run
 from deconfound.store.manifest import changed_settings
 from deconfound.tasks.example import is_arm
@@ -42,16 +42,30 @@ class Comparison:
         return {ours[0]: theirs[0]} if len(ours) == len(theirs) == 1 else {m: m for m in ours if m in theirs}
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
-        found = []
+    def _figures(self) -> dict[tuple[str, str], Pairs | None]:
+        """Each figure of the baseline by method and split, with None where no term of it pairs."""
+        found: dict[tuple[str, str], Pairs | None] = {}
         for method, counterpart in self.methods.items():
-            sides = (
+            before, after = (
                 scores(run.rows(name), run.manifest.arms.strategies, run.contents)
                 for run, name in ((self.baseline, counterpart), (self.run, method))
             )
-            for split, pairs in pair(*sides).items():
-                found.append(Candidate(Check(method=method, **pairs.difference(split).model_dump()), pairs))
+            paired = pair(before, after)
+            found |= {(method, split): paired.get(split) for split in before}
         return found
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return [
+            Candidate(Check(method=method, **pairs.difference(split).model_dump()), pairs)
+            for (method, split), pairs in self._figures.items()
+            if pairs
+        ]
+
+    @property
+    def unpaired(self) -> list[str]:
+        """The baseline's splits that could not be compared."""
+        return list(dict.fromkeys(split for (_, split), pairs in self._figures.items() if not pairs))
 
     @property
     def checks(self) -> list[Check]:

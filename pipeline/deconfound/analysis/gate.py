@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from deconfound.analysis.accuracy import ADVERSARIAL
 from deconfound.analysis.paired import ADCE, READABLE, Difference, Pairs
@@ -18,6 +18,13 @@ class GateSettings(Section):
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.01
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     splits: tuple[str, ...] = (ORIGINAL, ADVERSARIAL)
+
+    @field_validator("splits")
+    @classmethod
+    def _some(cls, splits: tuple[str, ...]) -> tuple[str, ...]:
+        if not splits:
+            raise ValueError("name at least one split, such as original")
+        return splits
 
     def covers(self, split: str) -> bool:
         return split in (*self.splits, READABLE) or split.startswith(ADCE)
@@ -42,9 +49,10 @@ def judge(candidates: Iterable[Candidate], settings: GateSettings) -> None:
     for candidate, p in zip(gated, holm([c.pairs.p_of_loss(settings.margin) for c in gated]), strict=True):
         candidate.check.p = p
         if p <= settings.alpha:
-            # An unreadable answer is wrong, but the model is called worse only if its readable ones show it.
             shows = candidate.pairs.p_of_loss(settings.margin, readable_only=True) <= settings.alpha
-            candidate.check.regression = "worse" if shows else "unreadable"
+            candidate.check.regression = (
+                "unreadable" if candidate.pairs.is_loss_mostly_unreadable and not shows else "worse"
+            )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

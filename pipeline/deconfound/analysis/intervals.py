@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES = 4000
-_FEW_GROUPS = 10
+FEW_GROUPS = 10
 """Resampling fewer shows too little of their spread, so their interval is widened to Wilson's."""
 _Z = 1.959963984540054
 
@@ -27,12 +27,12 @@ def estimate(
     if np.allclose(totals / sizes, mean):
         # Every resample would agree. This is Wilson's bound for no exception in so many groups.
         margin = _Z**2 / (len(sizes) + _Z**2)
-        return Estimate(mean, max(lowest, mean - margin), min(highest, mean + margin))
+        return Estimate(mean, mean - margin * (mean - lowest), mean + margin * (highest - mean))
     # Groups with the same total and size are interchangeable, so a resample is one multinomial draw.
     kinds, counts = np.unique(np.column_stack([totals, sizes]), axis=0, return_counts=True)
     draws = np.random.default_rng(seed).multinomial(len(sizes), counts / len(sizes), _RESAMPLES)
     low, high = np.quantile((draws @ kinds[:, 0]) / (draws @ kinds[:, 1]), [0.025, 0.975])
-    if len(sizes) < _FEW_GROUPS:
+    if len(sizes) < FEW_GROUPS:
         reach = highest - lowest
         bounds = [lowest + reach * bound for bound in _wilson((mean - lowest) / reach, len(sizes))]
         low, high = min(low, *bounds), max(high, *bounds)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Self
 
@@ -34,8 +34,9 @@ class Scores:
 class Difference(BaseModel):
     split: str
     n: int
+    groups: int
     unmatched: int
-    """Terms that only one side has, or has for another text or label."""
+    """Terms of the larger side that the other lacks, or has for another text or label."""
     before: float
     after: float
     value: float
@@ -58,7 +59,7 @@ class Pairs:
     def of(cls, before: Scores, after: Scores) -> Self:
         _, i, j = np.intersect1d(before.keys, after.keys, return_indices=True)
         i, j = np.sort(i), j[np.argsort(i)]
-        unmatched = len(before.keys) + len(after.keys) - 2 * len(i)
+        unmatched = max(len(before.keys), len(after.keys)) - len(i)
         readable = before.readable[i] & after.readable[j]
         return cls(before.values[i], after.values[j], before.groups[i], readable, unmatched)
 
@@ -67,6 +68,7 @@ class Pairs:
         return Difference(
             split=split,
             n=len(change),
+            groups=len(np.unique(self.groups)),
             unmatched=self.unmatched,
             before=float(self.before.mean()),
             after=float(self.after.mean()),
@@ -74,6 +76,11 @@ class Pairs:
             gained=int((change > 0).sum()),
             lost=int((change < 0).sum()),
         )
+
+    @property
+    def is_loss_mostly_unreadable(self) -> bool:
+        loss = self.before - self.after
+        return bool(loss[~self.readable].sum() > loss[self.readable].sum())
 
     def p_of_loss(self, margin: float, *, readable_only: bool = False) -> float:
         """One-sided, against a mean loss of at most `margin`.
@@ -100,12 +107,15 @@ def scores(
         outcomes = Outcomes.of("", rows)
         keys, readable = keys_of(outcomes.rows), ~(outcomes.unreadable | outcomes.failed)
 
-        def of(chosen: np.ndarray, values: np.ndarray, keys: np.ndarray = keys) -> Scores:
+        def of(chosen: np.ndarray, values: np.ndarray) -> Scores:
             return Scores(keys[chosen], values[chosen], outcomes.group[chosen], readable[chosen])
 
         found = {name: of(split, outcomes.correct) for name, split in outcomes.splits.items()}
-        found[WORST_CASE] = of(
-            *outcomes.worst_case(), _with_variants(keys, outcomes.original, outcomes.linked_variants)
+        (attacked, lowest), variants = outcomes.worst_case(), outcomes.linked_variants
+        found[WORST_CASE] = replace(
+            of(attacked, lowest),
+            keys=_with_variants(keys, outcomes.original, variants)[attacked],
+            readable=_with_variants((~readable).astype(int), outcomes.original, variants)[attacked] == 0,
         )
         found[READABLE] = of(outcomes.splits[OVERALL], readable.astype(float))
     for strategy in strategies:
@@ -113,8 +123,8 @@ def scores(
         used, deep, surface = changes.effects(strategy)
         arms = changes.rows_of(DEEP, strategy) | changes.rows_of(SURFACE, strategy)
         groups = np.asarray(pc.index_in(changes.rows["group"], changes.rows["group"].unique()))
-        unreadable = np.bincount(
-            changes.original[arms], np.asarray(changes.rows["answer_key"].is_null())[arms], len(arms)
+        unreadable = _with_variants(
+            np.asarray(changes.rows["answer_key"].is_null(), int), changes.original, arms
         )
         keys = _with_variants(keys_of(changes.rows), changes.original, arms)
         found[ADCE + strategy] = Scores(keys[used], deep - surface, groups[used], unreadable[used] == 0)
@@ -127,8 +137,8 @@ def pair(before: Mapping[str, Scores], after: Mapping[str, Scores]) -> dict[str,
     return {name: found for name, found in pairs.items() if len(found.before)}
 
 
-def _with_variants(keys: np.ndarray, original: np.ndarray, variants: np.ndarray) -> np.ndarray:
-    """Keys under which an original matches only if these variants of it match too."""
-    combined = keys.copy()
-    np.add.at(combined, original[variants], keys[variants])
+def _with_variants(values: np.ndarray, original: np.ndarray, variants: np.ndarray) -> np.ndarray:
+    """Each original's value plus its variants'. Under such a key, it matches only if they all do."""
+    combined = values.copy()
+    np.add.at(combined, original[variants], values[variants])
     return combined

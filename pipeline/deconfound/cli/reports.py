@@ -47,8 +47,7 @@ def compare(
     from deconfound.analysis.gate import GateSettings, judge, worst
     from deconfound.analysis.run import Run
     from deconfound.report import exports
-    from deconfound.report.compare import comparison_page, print_comparisons
-    from deconfound.report.verdicts import checks_table
+    from deconfound.report.compare import comparison_page, comparison_tables, print_comparisons
     from deconfound.store.location import Location
     from deconfound.store.run_folder import RunFolder
 
@@ -67,10 +66,7 @@ def compare(
         judge((candidate for comparison in complete for candidate in comparison.candidates), settings)
         print_comparisons(comparisons, settings)
         if export:
-            tables = (
-                checks_table(c.checks, settings, f"differences-{n}") for n, c in enumerate(comparisons, 1)
-            )
-            exports.export(filter(None, tables), Location.of(export))
+            exports.export(comparison_tables(comparisons, settings), Location.of(export))
         if out:
             Location.of(out).write(comparison_page(comparisons, settings))
             say(f"\nPage: {Location.of(out)}")

@@ -34,18 +34,33 @@ class Checkpoint:
     """The hub commit that every worker loads; None for a folder."""
     dtype: str
     """The precision in which the weights were published."""
+    stamp: str | None = None
+    """Of a folder's file sizes and times, which is quick to take again."""
 
 
 def find_checkpoint(name: str, revision: str | None, section: str) -> Checkpoint:
     """`section` is the part of the job file that names the model."""
     folder = Path(name)
     if folder.is_dir():
-        return Checkpoint(_hash_folder(folder, section), None, _dtype(folder / "config.json", section))
+        return Checkpoint(
+            _hash_folder(folder, section), None, _dtype(folder / "config.json", section), _stamp(folder)
+        )
     if folder.is_absolute():
         raise InputError(f"{section}.name: there is no folder {name}. Give a model's folder or its hub name.")
     config = _download_config(name, revision, section)
     commit = config.parent.name
     return Checkpoint(digest(name, commit), commit, _dtype(config, section))
+
+
+def require_unchanged(name: str, checkpoint: Checkpoint) -> None:
+    """A trainer may overwrite a folder during a run, and its answers would be stored as the old model's."""
+    folder = Path(name)
+    if checkpoint.stamp in (None, _stamp(folder)) or _hash_folder(folder, "model") == checkpoint.fingerprint:
+        return
+    raise InputError(
+        f"{name} is not the model that it was when this run began. Name a folder that stays as it is, "
+        "and is the same on every node."
+    )
 
 
 def model_identity(
@@ -64,15 +79,21 @@ def model_identity(
     }
 
 
+def _files(folder: Path) -> set[Path]:
+    return {file for pattern in _WEIGHTS + _DESCRIPTIONS for file in folder.glob(pattern) if file.is_file()}
+
+
+def _stamp(folder: Path) -> str:
+    return digest({str(file): (file.stat().st_size, file.stat().st_mtime_ns) for file in _files(folder)})
+
+
 def _hash_folder(folder: Path, section: str) -> str:
     if not any(any(folder.glob(pattern)) for pattern in _WEIGHTS):
         raise InputError(
             f"{section}.name: {folder} holds no weights. Give a folder that save_pretrained wrote."
         )
     hashes = {}
-    for file in {
-        file for pattern in _WEIGHTS + _DESCRIPTIONS for file in folder.glob(pattern) if file.is_file()
-    }:
+    for file in _files(folder):
         with file.open("rb") as content:
             hashes[file.relative_to(folder).as_posix()] = hashlib.file_digest(content, "sha256").hexdigest()
     return digest(hashes)

@@ -77,3 +77,4 @@ class SamplingSettings(Section):
     chains: PositiveInt = 50
     clusters: PositiveInt = 10
     answers: PositiveInt = 5
+    adaptive: Literal[False] = False

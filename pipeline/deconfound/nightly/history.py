@@ -10,9 +10,11 @@ from pydantic import BaseModel
 
 from deconfound.analysis.accuracy import Accuracy
 from deconfound.analysis.gate import Check, GateSettings
-from deconfound.errors import REGRESSION, InputError
+from deconfound.analysis.run import Run
+from deconfound.errors import REGRESSION, DeconfoundError, Incomplete, InputError
 from deconfound.report.verdicts import HEADLINES
 from deconfound.store.location import Location, below
+from deconfound.store.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 Verdict = Literal["worse", "unreadable", "failed", "incomplete", "passed", "baseline"]
@@ -36,11 +38,21 @@ class Outcome(BaseModel):
     sentences: list[str] = []
     model: str = ""
     baseline: datetime.date | None = None
-    """The night whose demonstrations it used, and against which it was gated."""
+    """The night whose demonstrations it used."""
+    against: datetime.date | None = None
+    """The night against which it was gated: the same, unless the job began before it had a baseline."""
     has_report: bool = False
     accuracy: list[Accuracy] = []
     """Of a complete run only."""
     checks: list[Check] = []
+
+    @property
+    def is_settled(self) -> bool:
+        return self.verdict not in ("failed", "incomplete")
+
+    def record(self, error: Exception) -> None:
+        self.verdict = "incomplete" if isinstance(error, Incomplete | OSError) else "failed"
+        self.sentences = [str(error).strip() if isinstance(error, DeconfoundError | OSError) else repr(error)]
 
 
 class Night(BaseModel):
@@ -80,6 +92,12 @@ class History:
 
     def run(self, date: datetime.date, name: str) -> str:
         return below(self.where, f"{date}/{name}")
+
+    def folder(self, date: datetime.date, name: str) -> RunFolder:
+        return RunFolder(self.root / f"{date}/{name}")
+
+    def open_run(self, date: datetime.date, name: str) -> Run:
+        return Run.open(self.folder(date, name))
 
     def night(self, date: datetime.date) -> Night | None:
         return _read(self.root / f"{date}/night.json", Night)

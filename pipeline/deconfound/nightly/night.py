@@ -4,25 +4,20 @@ import datetime
 from collections.abc import Sequence
 from contextlib import suppress
 
-from deconfound.analysis.comparison import Comparison
-from deconfound.analysis.gate import judge, worst
 from deconfound.analysis.run import Run
-from deconfound.analysis.summary import summarise
 from deconfound.errors import DeconfoundError, Incomplete, InputError, did_you_mean
 from deconfound.job import Job
 from deconfound.job_file import load_job
+from deconfound.nightly.gating import gate
 from deconfound.nightly.history import History, Night, Outcome
 from deconfound.nightly.site import write_site
 from deconfound.nightly.suite import Suite, SuiteJob
 from deconfound.nightly.webhook import post
-from deconfound.report.compare import comparison_page, unmatched
 from deconfound.report.console import say
-from deconfound.report.verdicts import evidence
 from deconfound.runtime.pipeline import DEFAULT_CACHE, run_job
 from deconfound.runtime.submission import submit_job
 from deconfound.store.claim import claim
 from deconfound.store.location import Location, below
-from deconfound.store.run_folder import RunFolder
 
 
 def run_night(suite: Suite, date: datetime.date, overrides: Sequence[str] = ()) -> Night:
@@ -33,10 +28,9 @@ def run_night(suite: Suite, date: datetime.date, overrides: Sequence[str] = ()) 
         finished = []
         with suppress(KeyboardInterrupt):
             for entry, outcome in zip(suite.jobs, night.jobs, strict=True):
-                say(f"\n{entry.name}", "bold")
-                if _run(suite, history, date, entry, outcome, overrides):
+                if outcome.is_settled or _run(suite, history, date, entry, outcome, overrides):
                     finished.append(outcome)
-        _gate(history, night, finished)
+        gate(history, night, finished)
         _publish(suite, history, night)
         post(suite, night)
         history.save(night)
@@ -54,7 +48,7 @@ def promote(suite: Suite, date: datetime.date | None, names: Sequence[str]) -> d
     for name in names or known:
         if name not in known:
             raise InputError(f'--job: the suite has no job "{name}".{did_you_mean(name, known)}')
-        folder = RunFolder(Location.of(history.run(night.date, name)))
+        folder = history.folder(night.date, name)
         if folder.read_manifest() is None or not Run.open(folder).is_complete:
             raise InputError(
                 f"{name} did not finish on {night.date}, so nothing was promoted. Finish it, give another "
@@ -66,23 +60,21 @@ def promote(suite: Suite, date: datetime.date | None, names: Sequence[str]) -> d
 
 
 def _begin(suite: Suite, history: History, date: datetime.date) -> Night:
-    """A job that has begun keeps its baseline, whatever has been promoted since."""
+    """A job with a verdict keeps it. One that has begun keeps its baseline, whatever was promoted since."""
     earlier, pinned = history.night(date), history.baselines()
-    begun = (
-        {job.name: job.baseline for job in earlier.jobs if _has_begun(history, date, job.name)}
-        if earlier
-        else {}
-    )
-    unfinished = ["It was stopped or is still running. The same command continues it."]
-    jobs = [
-        Outcome(name=name, baseline=begun.get(name, pinned.get(name)), sentences=unfinished)
-        for name in (entry.name for entry in suite.jobs)
-    ]
+    known = {job.name: job for job in earlier.jobs} if earlier else {}
+
+    def outcome(name: str) -> Outcome:
+        if name in known and known[name].is_settled:
+            return known[name]
+        baseline = pinned[name] if pinned.get(name, date) < date else None
+        if name in known and (history.folder(date, name).root / "manifest.json").exists():
+            baseline = known[name].baseline
+        sentence = "It was stopped or is still running. The same command continues it."
+        return Outcome(name=name, baseline=baseline, sentences=[sentence])
+
+    jobs = [outcome(entry.name) for entry in suite.jobs]
     return Night(date=date, gate=suite.gate, jobs=jobs, posted=earlier.posted if earlier else None)
-
-
-def _has_begun(history: History, date: datetime.date, name: str) -> bool:
-    return (Location.of(history.run(date, name)) / "manifest.json").exists()
 
 
 def _run(
@@ -94,6 +86,7 @@ def _run(
     overrides: Sequence[str],
 ) -> bool:
     """Whether the job is complete. Whatever goes wrong with it, the others still run."""
+    say(f"\n{entry.name}", "bold")
     out = history.run(date, entry.name)
     try:
         job = load_job(entry.job, [*entry.set, *overrides])
@@ -107,17 +100,22 @@ def _run(
         else:
             run_job(job, Location.of(out))
     except Exception as error:
-        outcome.verdict = "incomplete" if isinstance(error, Incomplete) else "failed"
-        outcome.sentences = [str(error).strip() if isinstance(error, DeconfoundError) else repr(error)]
+        outcome.record(error)
         say(outcome.sentences[0], "red")
         return False
     finally:
-        outcome.has_report = RunFolder(Location.of(out)).report.exists()
+        with suppress(OSError):
+            outcome.has_report = history.folder(date, entry.name).report.exists()
     return True
 
 
 def _run_on_cluster(job: Job, out: str, address: str) -> None:
-    submitted, last = submit_job(job, out, address), ""
+    from deconfound.runtime.jobs_client import Unreachable
+
+    try:
+        submitted, last = submit_job(job, out, address), ""
+    except Unreachable as error:
+        raise Incomplete(str(error)) from error
 
     def show(text: str) -> None:
         nonlocal last
@@ -132,45 +130,6 @@ def _run_on_cluster(job: Job, out: str, address: str) -> None:
         raise
     if status:
         raise (Incomplete if status == Incomplete.exit_status else DeconfoundError)(last)
-
-
-def _gate(history: History, night: Night, finished: Sequence[Outcome]) -> None:
-    comparisons = []
-    for outcome in finished:
-        try:
-            if comparison := _compare(history, night.date, outcome):
-                comparisons.append((outcome, comparison))
-        except DeconfoundError as error:
-            outcome.verdict, outcome.sentences = "failed", [str(error)]
-    judge((candidate for _, c in comparisons for candidate in c.candidates), night.gate)
-    for outcome, comparison in comparisons:
-        outcome.checks = comparison.checks
-        outcome.verdict = worst(outcome.checks) or "passed"
-        outcome.sentences = [*evidence(outcome.checks), *unmatched(comparison)]
-        (history.root / f"{night.date}/{outcome.name}.html").write(comparison_page([comparison], night.gate))
-
-
-def _compare(history: History, date: datetime.date, outcome: Outcome) -> Comparison | None:
-    """None where this run is the baseline, as a job's first complete one is."""
-
-    def opened(day: datetime.date) -> Run:
-        return Run.open(RunFolder(Location.of(history.run(day, outcome.name))))
-
-    run = opened(date)
-    outcome.accuracy = summarise(run).accuracy
-    pinned = history.baselines().get(outcome.name, date)
-    if pinned == date:
-        history.pin({outcome.name: date})
-        outcome.verdict, outcome.sentences = "baseline", ["Later nights are gated against this run."]
-        return None
-    outcome.baseline = outcome.baseline or pinned
-    comparison = Comparison(opened(outcome.baseline), run)
-    if not comparison.is_complete or not comparison.candidates:
-        cause = "shares no labelled row and method with it" if comparison.is_complete else "is incomplete"
-        raise DeconfoundError(
-            f"The baseline of {outcome.baseline} {cause}. If this run is sound, use --promote."
-        )
-    return comparison
 
 
 def _publish(suite: Suite, history: History, night: Night) -> None:

@@ -13,7 +13,7 @@ NUMBER_WORD = (
     r"|eigh|nine)(?:ty|ties|tieth)|hundred|thousand|[mb]illion|trillion|dozen|half|halve|quarter|first|second|third|fifth"
     r"|eighth|ninth|twelfth|once|twice|thrice|single|double|triple|quadruple|percent)(?:th)?[sd]?"
 )
-_FORMULA = (
+FORMULA = (
     r"\[asy\].*?\[/asy\]|\\begin\{(?P<environment>[^}]*)\}.*?\\end\{(?P=environment)\}"
     r"|\$\$.*?\$\$|\\[\[(](?:(?!\\[\[(]).)*?\\[\])]"
     r"|(?<!\\)\$(?![\d.,]+\s+[a-z]{2})(?:\\.|[^$\\])+\$"  # "$5 each" opens no formula
@@ -23,7 +23,7 @@ _QUOTATION = r"""\"[^"]*"|\u201c[^\u201c\u201d]*\u201d|(?<!\w)'\w[^']*'(?!\w)"""
 _SYMBOLIC = r"(?<!\S)\S*[\d\\=^_/@<>|]\S*"
 _VERBATIM = [
     re.compile(pattern, re.DOTALL | re.IGNORECASE)
-    for pattern in (_FORMULA, _CODE, _QUOTATION, _SYMBOLIC, rf"\b(?:{NEGATION}|{NUMBER_WORD})\b")
+    for pattern in (FORMULA, _CODE, _QUOTATION, _SYMBOLIC, rf"\b(?:{NEGATION}|{NUMBER_WORD})\b")
 ]
 
 

@@ -1,7 +1,7 @@
 """What `compare` shows, in the terminal and as a page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from deconfound.analysis.accuracy import OVERALL
@@ -56,10 +56,21 @@ def unmatched(comparison: Comparison) -> list[str]:
         sentences.append(
             f"Rows left out, as the other run lacks them or has another text or label: {rows:,}."
         )
+    if comparison.unpaired:
+        sentences.append(f"Not compared, for want of rows in common: {'; '.join(comparison.unpaired)}.")
     both = {*comparison.run.manifest.methods, *comparison.baseline.manifest.methods}
     if alone := sorted(both - {*comparison.methods, *comparison.methods.values()}):
         sentences.append(f"Methods that only one run has: {', '.join(alone)}.")
     return sentences
+
+
+def comparison_tables(comparisons: Sequence[Comparison], settings: GateSettings) -> list[Table]:
+    """With every flipped row, and each name ending in its run's number."""
+    return [
+        replace(table, name=f"{table.name}-{number}")
+        for number, comparison in enumerate(comparisons, start=1)
+        for table in View.of(comparison, settings, flips=len(comparison.run.predictions)).tables
+    ]
 
 
 def print_comparisons(comparisons: Sequence[Comparison], settings: GateSettings) -> None:

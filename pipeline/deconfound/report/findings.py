@@ -18,7 +18,7 @@ class Finding:
 
 
 def findings(summary: Summary) -> list[Finding]:
-    parts = (_status, _robustness, _causal_gain, _comprehension, _doubts)
+    parts = (_status, _robustness, _causal_gain, _comprehension, doubts)
     return [finding for part in parts for finding in part(summary)]
 
 
@@ -92,7 +92,7 @@ def _comprehension(summary: Summary) -> Iterator[Finding]:
         )
 
 
-def _doubts(summary: Summary) -> Iterator[Finding]:
+def doubts(summary: Summary) -> Iterator[Finding]:
     for h in summary.health:
         if h.unreadable > _MANY_UNREADABLE * h.n:
             cure = " Many were cut off: raise sampling.max_tokens." * (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from deconfound.analysis.comparison import Flip
 from deconfound.analysis.gate import Check, GateSettings
+from deconfound.analysis.intervals import FEW_GROUPS
 from deconfound.analysis.paired import ADCE, READABLE
 from deconfound.report.findings import Finding, points
 from deconfound.report.run_tables import difference
@@ -31,11 +32,13 @@ def evidence(checks: Sequence[Check]) -> list[str]:
         ]
         if not gated:
             return []
-        lowest = min(gated, key=lambda check: check.value)
+        lowest, few = min(gated, key=lambda check: check.value), max(c.groups for c in gated) < FEW_GROUPS
         if lowest.value >= 0:
             possible = -min(0, *(check.low for check in gated)) * 100
-            return [f"No gated accuracy fell. A loss of up to {possible:z.1f} points would fit the data."]
-        return [f"The largest fall is within the margin or within noise. {describe(lowest)}"]
+            sentence = f"No gated accuracy fell. A loss of up to {possible:z.1f} points would fit the data."
+        else:
+            sentence = f"No loss is sure to exceed the margin. The largest is in {describe(lowest)}"
+        return [sentence, *["There are too few independent examples for a gate to be of use."] * few]
     more = len(fired) - _MOST_SENTENCES
     return [*map(describe, fired[:_MOST_SENTENCES]), *([f"Other figures that fell: {more}."] * (more > 0))]
 
@@ -50,7 +53,7 @@ def describe(c: Check) -> str:
     return f"{c.method}, {c.split}: from {c.before:.1%} to {c.after:.1%}, down {size}, {sure}."
 
 
-def checks_table(checks: Sequence[Check], settings: GateSettings, name: str = "differences") -> Table:
+def checks_table(checks: Sequence[Check], settings: GateSettings) -> Table:
     def row(c: Check) -> list[Cell]:
         sides = (
             Number(x, unit="effect" if c.split.startswith(ADCE) else "percent") for x in (c.before, c.after)
@@ -64,7 +67,11 @@ def checks_table(checks: Sequence[Check], settings: GateSettings, name: str = "d
     )
     header = ["method", "split", "pairs", "before", "after", "change", "p", "gate"]
     return Table(
-        name, "Differences from the baseline, with 95% intervals", header, list(map(row, checks)), note
+        "differences",
+        "Differences from the baseline, with 95% intervals",
+        header,
+        list(map(row, checks)),
+        note,
     )
 
 

@@ -22,6 +22,8 @@ class Status:
     ready: bool = False
     finished: int = 0
     given_up: list[str] = field(default_factory=list)
+    given_up_in_a_row: int = 0
+    """Since an example last succeeded."""
     unavailable: DeconfoundError | None = None
     halted: DeconfoundError | None = None
     notes: list[str] = field(default_factory=list)
@@ -43,7 +45,9 @@ class Ledger:
         self._status.ready = True
 
     def strikes(self, ids: list[str]) -> list[int]:
-        self._status.given_up = [id for id, strikes in self._strikes.items() if strikes >= GIVEN_UP]
+        given_up = [id for id, strikes in self._strikes.items() if strikes >= GIVEN_UP]
+        self._status.given_up_in_a_row += max(0, len(given_up) - len(self._status.given_up))
+        self._status.given_up = given_up
         return [self._strikes[id] for id in ids]
 
     def begin(self, id: str) -> bool:
@@ -55,7 +59,7 @@ class Ledger:
     def end(self, id: str, unavailable: DeconfoundError | None) -> None:
         del self._strikes[id]
         if unavailable is None:
-            self._unavailable_in_a_row = 0
+            self._unavailable_in_a_row = self._status.given_up_in_a_row = 0
             self._finished.add(id)
             self._status.finished = len(self._finished)
             return

@@ -171,7 +171,7 @@ def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:
 
 def _record(stages: Stages, manifest: Manifest) -> None:
     manifest.notes = list(dict.fromkeys([*manifest.notes, *stages.runner.notes]))
-    manifest.stages |= stages.written
+    manifest.stages = stages.written
     stages.folder.write_manifest(manifest)
 
 
@@ -185,7 +185,7 @@ def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[S
     with Runner([folder.root, *filter(None, [cache])], credentials(plan.job)) as runner:
         for warning in plan.warnings:
             runner.note(warning)
-        yield Stages(plan, folder, cache, runner)
+        yield Stages(plan, folder, cache, runner, dict(plan.previous.stages if plan.previous else {}))
 
 
 def _cache(job: Job, out: Location) -> Location | None:

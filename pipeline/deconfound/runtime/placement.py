@@ -50,6 +50,12 @@ def default_gpus(nodes: Sequence[Nodes]) -> int:
     return int(any(kind.gpus for kind in nodes))
 
 
+def require_gpus(nodes: Sequence[Nodes], workers: int, key: str) -> None:
+    """For training workers, which take one each."""
+    if workers > (total := sum(kind.gpus * kind.count for kind in nodes)):
+        raise InputError(f"{key}: {workers} workers need a GPU each, and the cluster has {total}. Lower it.")
+
+
 def choose_engine(model: ModelSettings, gpus: int) -> str:
     if model.is_endpoint:
         return "openai"

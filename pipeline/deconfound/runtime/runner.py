@@ -23,6 +23,8 @@ from deconfound.tasks.example import Example
 Todo = dict[int, list[tuple[Example, tuple[str, ...]]]]
 """By shard, the examples that lack rows, each with the methods that it lacks."""
 _KILLERS_OF_A_BROKEN_POOL = 3
+_KILLERS_IN_A_ROW = 16
+"""Of a pool that broke after it had worked. Fewer may be one large example with its variants."""
 
 
 class Runner(ExitStack):
@@ -71,13 +73,15 @@ class Runner(ExitStack):
                 for note in status.notes:
                     self.note(note)
                 if len(status.given_up) >= _KILLERS_OF_A_BROKEN_POOL:
-                    _require_some_success(done + status.finished)
+                    _require_live_workers(
+                        done + status.finished > 0 and status.given_up_in_a_row < _KILLERS_IN_A_ROW
+                    )
 
             status = run_pool(blocks, sum(sizes) // len(sizes), placement, self._ledger, watch)
         if status.halted:
             raise status.halted
         if status.given_up:
-            _require_some_success(done + status.finished)
+            _require_live_workers(done + status.finished > 0)
             _flag_killers(stage, workload, set(status.given_up))
         if left := sum(map(len, missing(stage.shards, workload).values())):
             raise Incomplete(f"{left:,} of {total:,} examples are still to do. {status.unavailable or ''}")
@@ -115,9 +119,9 @@ def _marker(folder: Location) -> Location:
     return markers.children()[0]
 
 
-def _require_some_success(finished: int) -> None:
+def _require_live_workers(shown: bool) -> None:
     """An example is blamed for killing its worker only where others show that workers can live."""
-    if not finished:
+    if not shown:
         raise DeconfoundError(
             "Workers die on every example, most likely for lack of memory. "
             "Lower model.concurrency or sampling.max_tokens, or use larger nodes."

@@ -20,7 +20,14 @@ from deconfound.methods.table import METHODS
 from deconfound.models.cache import compact
 from deconfound.models.llm import ENGINES
 from deconfound.models.settings import EncoderSettings
-from deconfound.runtime.placement import Placement, choose_engine, default_gpus, place, place_model
+from deconfound.runtime.placement import (
+    Placement,
+    choose_engine,
+    default_gpus,
+    place,
+    place_model,
+    require_gpus,
+)
 from deconfound.runtime.plan import Plan, content_digest
 from deconfound.runtime.runner import Runner, missing
 from deconfound.runtime.stage import Stage, Worker, Workload
@@ -40,7 +47,7 @@ from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
-from deconfound.training.align import align
+from deconfound.training.align import Alignment, align
 from deconfound.training.stored import is_trained
 
 FEWEST_PAIRS_TO_ALIGN = 32
@@ -117,6 +124,8 @@ class Stages:
         out = (self.cache or self.folder.root) / "encoders" / name
         if not is_trained(out):
             on_gpu = self._job.model.gpus != 0 and bool(default_gpus(self.runner.nodes))
+            if on_gpu:
+                require_gpus(self.runner.nodes, recipe.workers, Alignment.workers_key)
             with self.runner.progress.stage("Aligning the encoder", recipe.epochs, unit="epoch") as update:
                 align(
                     pairs,
@@ -167,7 +176,7 @@ class Stages:
         retrieving = [encoders[METHODS[name].aligned] for name in methods if METHODS[name].retrieves]
         parts = {QUESTION: encoders[False]} | {encoder.chains: encoder for encoder in retrieving}
         name = digest(content_digest(demonstrations), self.plan.encoder_identity, self._job.task.fields)
-        shards = self.folder.stage("index", name, Indexer.SCHEMA)
+        shards = self.folder.stage(f"index-{name[:16]}", Indexer.SCHEMA)
         workload = Workload.of(demonstrations, tuple(parts))
         if missing(shards, workload):
             gpus = 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
@@ -189,8 +198,10 @@ class Stages:
         """Where an LLM's writing about these examples goes. What a baseline wrote about them is put there."""
         plan = self.plan
         key = digest(kind, plan.prompts, content_digest(examples), recipe)
-        shards = self.folder.stage(kind, digest(key, plan.generation), schema)
-        self.written[key] = shards.folder.name
+        # Stored predictions rest on the stage that the manifest names, whatever precision is settled now.
+        shards = self.folder.stage(
+            self.written.setdefault(key, f"{kind}-{digest(key, plan.generation)[:16]}"), schema
+        )
         if plan.baseline and not plan.baseline.lend(key, to=shards):
             self.runner.note(
                 "The baseline has other data or another task, so this model wrote some demonstrations or "
@@ -229,7 +240,7 @@ class Stages:
         # An endpoint without a revision may be another model tomorrow, so its replies stay with this run.
         home = self.cache if checkpoint or model.revision else self.cache and self.folder.root
         cache = home / "generations" / digest(self.plan.model_identity) if home else None
-        return LLMRecipe(ENGINES[choose_engine(model, placement.gpus)], settings, cache)
+        return LLMRecipe(ENGINES[choose_engine(model, placement.gpus)], settings, cache, checkpoint)
 
     @property
     def _encoder_settings(self) -> EncoderSettings:

@@ -16,6 +16,7 @@ from deconfound.methods.library import Library
 from deconfound.methods.table import METHODS
 from deconfound.models.cache import GenerationCache
 from deconfound.models.embedder import Embedder
+from deconfound.models.identity import Checkpoint, require_unchanged
 from deconfound.models.llm import LLM
 from deconfound.models.settings import EncoderSettings, ModelSettings
 from deconfound.perturb import Skipped, as_variants, perturb
@@ -45,9 +46,13 @@ class LLMRecipe:
     engine: str
     settings: ModelSettings
     cache: Location | None
+    checkpoint: Checkpoint | None
 
     def load(self) -> LLM:
-        return LLM.load(self.engine, self.settings, GenerationCache(self.cache) if self.cache else None)
+        llm = LLM.load(self.engine, self.settings, GenerationCache(self.cache) if self.cache else None)
+        if self.checkpoint:
+            require_unchanged(self.settings.name, self.checkpoint)
+        return llm
 
 
 @dataclass(frozen=True)

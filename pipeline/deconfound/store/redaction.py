@@ -5,8 +5,12 @@ from typing import Any
 
 _SECRET_NAME = r"(?:api[-_]?key|\btoken|[-_]token|secret|password|authorization|access[-_]key|secret[-_]key)"
 _SECRET_KEY = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
-_USER_INFO = re.compile(r"^(\w+://)[^/@\s]*:[^@\s]*@")
-_SECRET_PARAMETER = re.compile(rf"^(\w+://\S*?[?&][\w-]*?{_SECRET_NAME}=)[^&]*", re.IGNORECASE)
+_URI = re.compile(r"\w+://\S*")
+# Without a password, only HTTP's user is a secret: Azure's is a container, and HDFS's an account.
+_USER_INFO = re.compile(r"^(\w+://)[^/@\s]*:[^@\s]*@|^(https?://)[^/@\s]*@")
+_SECRET_PARAMETER = re.compile(
+    rf"([?&](?:[\w-]*?(?:{_SECRET_NAME}|signature|credential)|key|sig)=)[^&]*", re.IGNORECASE
+)
 
 
 def redact(value: Any) -> Any:
@@ -14,6 +18,6 @@ def redact(value: Any) -> Any:
         return {k: "..." if _SECRET_KEY.search(str(k)) else redact(v) for k, v in value.items()}
     if isinstance(value, list):
         return [redact(item) for item in value]
-    if isinstance(value, str):
-        return _SECRET_PARAMETER.sub(r"\1...", _USER_INFO.sub(r"\1", value))
+    if isinstance(value, str) and _URI.match(value):
+        return _SECRET_PARAMETER.sub(r"\1...", _USER_INFO.sub(r"\1\2", value))
     return value

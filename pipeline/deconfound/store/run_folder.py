@@ -40,8 +40,8 @@ class RunFolder:
     def report(self) -> Location:
         return self.root / "report.html"
 
-    def stage(self, name: str, fingerprint: str, schema: pa.Schema) -> Shards:
-        return Shards(self.root / "stages" / f"{name}-{fingerprint[:16]}", schema)
+    def stage(self, name: str, schema: pa.Schema) -> Shards:
+        return Shards(self.root / "stages" / name, schema)
 
     def read_manifest(self) -> Manifest | None:
         file = self.root / "manifest.json"

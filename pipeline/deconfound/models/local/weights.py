@@ -24,7 +24,11 @@ def load_model(settings: ModelSettings) -> Any:
         model: Any = AutoModelForCausalLM.from_pretrained(
             settings.name, revision=settings.revision, dtype=dtype, **settings.engine_args
         )
-    except (TypeError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
+        if (
+            getattr(error, "errno", None) or "connect" in str(error).lower()
+        ):  # a disk or a network: it may pass
+            raise
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"model.name: transformers cannot load {settings.name} as a causal language model: {cause} "

@@ -30,7 +30,7 @@ async def rephrase(
         (name for name in reversed(original.task.fields) if not parse_options(example.fields[name])),
         original.task.fields[-1],
     )
-    editor = _Editor(original, write, name, settings.attempts, {letters(example.fields[name])})
+    editor = _Editor(original, write, name, settings.attempts, {_wording(example.fields[name])})
     others = _other_labels(original)
     edits = []
     for number in range(settings.pairs):
@@ -50,6 +50,11 @@ def _other_labels(original: Original) -> list[str]:
     labels = original.task.labels[: len(options)] if options and original.task.answer == "choice" else None
     others = [x for x in labels or original.task.labels if x not in (example.label, *example.aliases)]
     return original.random.sample(others, len(others))
+
+
+def _wording(text: str) -> str:
+    """Symbols count: a sign or a decimal point can be the whole edit."""
+    return "".join(text.casefold().split()).rstrip(".?!")
 
 
 @dataclass
@@ -92,10 +97,10 @@ class _Editor:
             draft = self._bare(await self.write(prompt, seed=self.original.random.getrandbits(31)) or "")
             if not letters(draft):
                 continue
-            if letters(draft) in self.known:
+            if _wording(draft) in self.known:
                 feedback = "That text has been used already."
             else:
-                self.known.add(letters(draft))
+                self.known.add(_wording(draft))
                 answer = await self._answer(draft)
                 if answer is not None and await asyncio.to_thread(accepts, answer):
                     return draft, answer
@@ -123,8 +128,10 @@ class _Editor:
     def _bare(self, reply: str) -> str:
         """Without a heading or quotation marks. Extra lines are comments, which could tell the answer."""
         heading, colon, rest = reply.partition(":")
-        is_heading = colon and (label_key(heading.strip("* ")).endswith(self._part) or rest.startswith("\n"))
+        old = self.original.example.fields[self.name]
+        introduces = rest.startswith("\n") and reply.count(":\n") > old.count(":\n")
+        is_heading = colon and (label_key(heading.strip("* ")).endswith(self._part) or introduces)
         text = (rest.lstrip("* ") if is_heading else reply).strip()
         if text.count('"') == 2 and text[0] == text[-1] == '"':
             text = text[1:-1]
-        return text if text.count("\n") <= self.original.example.fields[self.name].count("\n") else ""
+        return text if text.count("\n") <= old.count("\n") else ""

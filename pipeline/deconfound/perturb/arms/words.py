@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deconfound.perturb.protected import NUMBER_WORD
+from deconfound.perturb.protected import FORMULA, NUMBER_WORD
 from deconfound.perturb.text import NEGATION, mentions
 from deconfound.tasks.example import Example
 from deconfound.tasks.options import parse_options
@@ -12,7 +12,8 @@ from deconfound.tasks.task import Task
 
 _NUMBER = r"(?:(?<![\w.])\.)?\d+(?:[.,/:]\d+)*"
 _OPERATOR = (
-    r"\b(?:plus|minus|times|multiplied|divided|sum|difference|product|quotient|squared|cubed)\b"
+    r"\b(?:plus|minus|times|sum|difference|product|quotient|squared|cubed)\b|\\[a-z]+"
+    r"|\b(?:(?:add|subtract)(?:s|ed|ing)?|multipl(?:y|ies|ied|ying)|divid(?:es?|ed|ing))\b"
     r"|[+=*%^\N{MULTIPLICATION SIGN}\N{DIVISION SIGN}]|(?<=[\d)] )[-/x](?= [\d(])"
 )
 ARITHMETIC = rf"(?i){_NUMBER}|\b{NUMBER_WORD}(?:-{NUMBER_WORD})*\b|{_OPERATOR}"
@@ -39,7 +40,7 @@ class Passage:
     text: str
     core: list[Span]
     others: list[Span]
-    """The words that a surface variant may touch. A negation is not among them."""
+    """The words that a surface variant may touch. No negation and no part of a formula is among them."""
 
     def __getitem__(self, span: Span) -> str:
         return self.text[span.start : span.end]
@@ -66,7 +67,8 @@ def passages(example: Example, pattern: str | None) -> list[Passage]:
         if not parse_options(text):
             core = _core(text, example.core, pattern)
             words = (Span(*word.span()) for word in _WORD.finditer(text) if not _NEGATION.fullmatch(word[0]))
-            found.append(Passage(field, text, core, [w for w in words if not any(map(w.overlaps, core))]))
+            fixed = core + [Span(*formula.span()) for formula in re.finditer(FORMULA, text, re.DOTALL)]
+            found.append(Passage(field, text, core, [w for w in words if not any(map(w.overlaps, fixed))]))
     return found
 
 
