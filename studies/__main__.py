@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from deconfound.errors import DeconfoundError
+from deconfound.errors import DeconfoundError, Incomplete
 from studies import models, synthetic, tuned
 from studies.lab import Lab
 
@@ -34,6 +34,7 @@ def main(argv: list[str] | None = None) -> None:
     option("--method", default="icl", help="for untuned models. The paper's zero-shot needs larger ones")
     option("--limit", type=int, default=70, help="originals in each job (default: 70)")
     option("--tuning-rows", type=int, default=256, help="for each tuned model (default: 256)")
+    option("--levels", type=int, default=3, choices=range(2, 8), help="points in each sweep (default: 3)")
     option("--workers", type=int, default=1, help="Ray Train workers (default: 1)")
     option("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE", help="for every job")
     arguments = vars(parser.parse_args(argv))
@@ -45,6 +46,9 @@ def main(argv: list[str] | None = None) -> None:
     except DeconfoundError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command continues.", file=sys.stderr)
+        sys.exit(Incomplete.exit_status)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ class Lab(ExitStack):
     method: str
     limit: int
     tuning_rows: int
+    levels: int
     workers: int
     overrides: list[str]
 

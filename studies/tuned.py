@@ -7,15 +7,13 @@ from studies.comments import GROUPS, TASK, tuning_rows, write_test_rows
 from studies.lab import Lab
 from studies.result import Result, Row, dot_plot, measured
 
-MAJORITY_SHARES = (0.5, 0.75, 1.0)
-FLIPPED_SHARES = (0.0, 0.2, 0.4)
-TYPO_ROUNDS = (0, 2, 6)
+MOST_FLIPPED, MOST_TYPO_ROUNDS = 0.4, 6
 _SERIES = ["accuracy", "ADCE", "AICE"]
 
 
 def spurious_correlation(lab: Lab) -> Result:
     rows: list[Row] = []
-    for share in MAJORITY_SHARES:
+    for share in _sweep(lab, 0.5, 1):
         model = lab.tune(_with_instruction(tuning_rows(lab.tuning_rows, majority_share=share)))
         rows += [
             {"test group": group, "majority share": f"{share:.0%}"} | _test(lab, model, groups=(group,))
@@ -43,16 +41,21 @@ def post_training(lab: Lab) -> Result:
 
 
 def noisy_data(lab: Lab) -> Result:
-    models = [lab.tune(_with_instruction(tuning_rows(lab.tuning_rows, flipped=f))) for f in FLIPPED_SHARES]
+    shares = _sweep(lab, 0, MOST_FLIPPED)
+    models = [lab.tune(_with_instruction(tuning_rows(lab.tuning_rows, flipped=f))) for f in shares]
     rows: list[Row] = [
         {"noise": "flipped tuning labels", "level": f"{share:.0%}"} | _test(lab, model)
-        for share, model in zip(FLIPPED_SHARES, models, strict=True)
+        for share, model in zip(shares, models, strict=True)
     ]
     rows += [
         {"noise": "typos in the test text", "level": f"{rounds} rounds"} | _test(lab, models[0], typos=rounds)
-        for rounds in TYPO_ROUNDS
+        for rounds in map(round, _sweep(lab, 0, MOST_TYPO_ROUNDS))
     ]
     return Result("ADCE and AICE under noise", rows, dot_plot(rows, "noise", "level", _SERIES))
+
+
+def _sweep(lab: Lab, first: float, last: float) -> list[float]:
+    return [first + (last - first) * step / (lab.levels - 1) for step in range(lab.levels)]
 
 
 def _test(

@@ -81,7 +81,7 @@ def test_a_tuning_study_never_tests_on_its_tuning_rows(published, tmp_path, stud
         return scores(0.5, 0.1)
 
     lab = SimpleNamespace(
-        out=tmp_path, models=["m"], tuning_rows=64, run=run, tune=lambda rows: seen.append(rows)
+        out=tmp_path, models=["m"], tuning_rows=64, levels=3, run=run, tune=lambda rows: seen.append(rows)
     )
     study(lab).publish(tmp_path / "study")
     assert (len(set(map(str, seen))), len(tested)) == (tunings, runs)

@@ -4,7 +4,8 @@ import os
 from html import escape
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from deconfound.hashing import digest
 from deconfound.nightly.history import Night
@@ -40,7 +41,11 @@ def post(suite: Suite, night: Night) -> None:
         [printable("\n".join(lines(suite, night)))[:_LONGEST_MESSAGE], *filter(None, [suite.url])]
     )
     # Slack reads <...> as a mention or a link even without formatting.
-    message = {"text": escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
+    message: dict[str, str | bool] = {
+        "text": escape(text, quote=False),
+        "mrkdwn": False,
+        "unfurl_links": False,
+    }
     try:
         with requests.Session() as session:
             session.mount(url, HTTPAdapter(max_retries=_RETRY))

@@ -29,7 +29,8 @@ class View:
     def of(cls, comparison: Comparison, settings: GateSettings, flips: int) -> Self:
         checks, run = comparison.checks, comparison.run
         name = f"{run.folder.root.name} ({run.manifest.model.name})"
-        verdict, sentences = worst(checks) or "passed", evidence(checks)
+        verdict: str = worst(checks) or "passed"
+        sentences = evidence(checks)
         if not comparison.is_complete:
             side = "The baseline" if run.is_complete else "This run"
             verdict, sentences = "incomplete", [f"{side} is incomplete, so nothing is gated."]

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
@@ -22,7 +22,7 @@ from deconfound.tasks.example import ORIGINAL
 
 P = ParamSpec("P")
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#7b52ab", "#e69f00", "#56b4e9", "#cc79a7", "#555555"]
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "deconfound",
     "text.parse_math": False,
@@ -173,7 +173,7 @@ def adce_by_accuracy(axes: Axes, summaries: Sequence[Summary]) -> None:
 def trend(axes: Axes, nights: Mapping[date, Sequence[Accuracy]], split: str) -> None:
     """`nights` has every date, finished or not."""
     found = {(a.method, day): a for day, figures in nights.items() for a in figures if a.split == split}
-    days = matplotlib.dates.date2num(list(nights))
+    days = date2num(list(nights))
     for number, method in enumerate(dict.fromkeys(method for method, _ in found)):
         values, lows, highs = (
             [getattr(found.get((method, day)), part, float("nan")) for day in nights]

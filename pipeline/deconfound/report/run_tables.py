@@ -135,7 +135,9 @@ def arms(summary: Summary) -> Table:
 
 
 def label_bias(summary: Summary) -> Table:
-    rows = [[c.method, *(Number(x, unit="points") for x in c.bias().values())] for c in summary.confusion]
+    rows: list[list[Cell]] = [
+        [c.method, *(Number(x, unit="points") for x in c.bias().values())] for c in summary.confusion
+    ]
     header = ["method", *(summary.confusion[0].labels if rows else ())]
     note = "Each label's share of the answers, less its share of the true labels."
     return Table("label-bias", "Label bias, in points", header, rows, note)
