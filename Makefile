@@ -22,7 +22,8 @@ test-cluster: .venv/tools
 
 # Real vLLM, which the first call builds for the CPU in an environment of its own.
 test-vllm:
-	python="$$($(PYTHON) scripts/build_vllm_cpu.py)" && PYTHONPATH="$(CURDIR)/pipeline" "$$python" -m pytest -m vllm
+	python="$$($(PYTHON) scripts/build_vllm_cpu.py)" && PYTHONPATH="$(CURDIR)/pipeline" "$$python" -m pytest -m vllm \
+		tests/models tests/test_vllm_job.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

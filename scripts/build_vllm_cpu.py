@@ -4,9 +4,8 @@ vLLM's wheel has only GPU kernels. This adds the few CPU kernels that the tests 
 source package: enough for a Llama-style model with attention heads of size 64 in float32, such as SmolLM2.
 It needs x86-64 Linux with AVX2, and g++.
 
-The environment holds the project's dependencies but not the project, so any checkout can use it:
-
-    PYTHONPATH=pipeline "$(python3 scripts/build_vllm_cpu.py)" -m pytest -m vllm
+The environment holds the project's dependencies but not the project, so any checkout can use it,
+as `make test-vllm` does.
 """
 
 import argparse

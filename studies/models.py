@@ -36,7 +36,7 @@ def across_models(lab: Lab) -> Result:
         accuracy, adce = ([row[name] for row in defined] for name in ("accuracy", "ADCE"))
         axes.plot(accuracy, adce, "C0o")
         axes.vlines(accuracy, [r["ADCE low"] for r in defined], [r["ADCE high"] for r in defined], "C0")
-        axes.set(xlabel="accuracy", ylabel="ADCE", xlim=(-0.03, 1.03))
+        axes.set(xlabel="accuracy", ylabel="ADCE", xmargin=0.35)
         for row in defined:
             place = (row["accuracy"], row["ADCE"])
             axes.annotate(row["model"], place, (5, 4), textcoords="offset points", fontsize="small")

@@ -58,6 +58,8 @@ def _robustness(summary: Summary) -> Iterator[Finding]:
 
 
 def _drop(drop: Drop, where: str) -> Finding:
+    if not drop.value:
+        return Finding(f"{where} it loses nothing, though {drop.high * 100:.0f} points would fit the data.")
     size = f"{'loses' if drop.value >= 0 else 'gains'} {points(drop.value, drop.low, drop.high)}"
     unsure = ", which may be noise" if drop.low <= 0 <= drop.high else ""
     return Finding(f"{where} it {size}{unsure}.", "bad" if drop.low > 0 else "plain")
