@@ -16,9 +16,9 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Several nodes on this machine. The S3 tests want seaweedfs: `weed` on PATH, or named by DECONFOUND_WEED.
+# Several nodes, and a traced run. The S3 tests want seaweedfs: `weed` on PATH, or named by DECONFOUND_WEED.
 test-cluster: .venv/tools
-	$(BIN)/pytest -m cluster tests/cluster
+	$(BIN)/pytest -m cluster
 
 # Real vLLM, which the first call builds for the CPU in an environment of its own.
 test-vllm:

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT
 
 os.environ.update(LOOPBACK_ENVIRONMENT)  # before any test module imports Ray
 os.environ.pop("RAY_ADDRESS", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # tests press Ctrl-C, which a background job ignores
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -17,6 +17,8 @@ from tests.jobs import number_in, numbered, predictions, truthful, write_job
 from tests.scripted_server import ScriptedServer
 from tests.tiny_encoder import save_tiny_encoder
 
+pytestmark = pytest.mark.cluster
+
 # Server and run share a network namespace that has only loopback, so even a fault reaches nothing.
 DRIVER = """
 import json, subprocess, sys
