@@ -179,7 +179,7 @@ class TestVLLMInARayActor(Contract, KnowsItsContext):
                 return {"pid": os.getpid(), "context": self.engine.context}
 
         actor = Host.remote()
-        ray.get(actor.start.remote(model.model_copy(update={"engine_args": ENGINE_ARGS})))
+        ray.get(actor.start.remote(model.model_copy(update={"engine_args": ENGINE_ARGS, "gpus": 0})))
         yield actor
         ray.kill(actor)
 
@@ -220,7 +220,13 @@ class TestOpenAIOnVLLMServe(Contract, KnowsItsContext):
             port = free.getsockname()[1]
         options = {"host": "127.0.0.1", "port": port, "dtype": model.dtype, "max_model_len": CONTEXT}
         flags = [f"--{k}" if v is True else f"--{k}={v}" for k, v in (options | ENGINE_ARGS).items()]
-        command = [Path(sys.executable).with_name("vllm"), "serve", model.name, *flags]
+        command = [
+            Path(sys.executable).with_name("vllm"),
+            "serve",
+            model.name,
+            *flags,
+            "--no-enable-chunked-prefill",
+        ]
         with psutil.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) as server:
             try:
                 while not any(

@@ -32,6 +32,8 @@ def engine_arguments(settings: ModelSettings) -> dict[str, Any]:
     if taken := sorted(_JOB_KEYS.keys() & settings.engine_args.keys()):
         raise InputError(f"model.engine_args.{taken[0]}: set model.{_JOB_KEYS[taken[0]]} instead.")
     gpus = settings.gpus or 1
+    # vLLM's CPU back end dies when it splits the prompt of a seeded request over two steps.
+    on_cpu = {"enable_chunked_prefill": False} if settings.gpus == 0 else {}
     return {
         "model": settings.name,
         "revision": settings.revision,
@@ -44,6 +46,7 @@ def engine_arguments(settings: ModelSettings) -> dict[str, Any]:
         "gpu_memory_utilization": _GPU_SHARE,
         "generation_config": "vllm",
         "disable_log_stats": True,
+        **on_cpu,
     } | settings.engine_args
 
 
