@@ -9,7 +9,7 @@ import argparse
 import json
 import multiprocessing
 import os
-import resource
+import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -62,7 +62,9 @@ def drive(settings: dict[str, object], out: Path) -> tuple[float, float]:
     began = time.monotonic()
     summary = deconfound.run(deconfound.Job.model_validate(settings), out)
     assert summary.status == "complete" and not summary.health[0].failed
-    return time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not getrusage: its peak survives exec, and would be that of the process that started this one.
+    peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
+    return time.monotonic() - began, int(peak[1]) / 1024
 
 
 def measure(folder: Path, method: str, examples: int, replicas: int) -> Measure:
