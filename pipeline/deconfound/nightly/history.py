@@ -1,19 +1,19 @@
 """The folder that keeps a suite's nights, and which of them are the baselines."""
 
 import datetime
-import json
 import re
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel
 
 from deconfound.analysis.accuracy import Accuracy
 from deconfound.analysis.gate import Check, GateSettings
 from deconfound.analysis.run import Run
-from deconfound.errors import REGRESSION, DeconfoundError, Incomplete, InputError
+from deconfound.errors import REGRESSION, DeconfoundError, Incomplete
 from deconfound.report.verdicts import HEADLINES
 from deconfound.store.location import Location, below
+from deconfound.store.records import read_record
 from deconfound.store.run_folder import RunFolder
 
 FORMAT_VERSION = 1
@@ -27,7 +27,6 @@ _EXIT_STATUSES = {
     "baseline": 0,
 }
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-M = TypeVar("M", bound=BaseModel)
 
 
 class Outcome(BaseModel):
@@ -100,32 +99,22 @@ class History:
         return Run.open(self.folder(date, name))
 
     def night(self, date: datetime.date) -> Night | None:
-        return _read(self.root / f"{date}/night.json", Night)
+        return read_record(self.root / f"{date}/night.json", Night, FORMAT_VERSION)
 
     def nights(self) -> list[Night]:
         folders = (folder for folder in self.root.children() if _DATE.fullmatch(folder.name))
-        return [night for folder in folders if (night := _read(folder / "night.json", Night))]
+        return [
+            night
+            for folder in folders
+            if (night := read_record(folder / "night.json", Night, FORMAT_VERSION))
+        ]
 
     def save(self, night: Night) -> None:
         (self.root / f"{night.date}/night.json").write(night.model_dump_json(indent=1).encode())
 
     def baselines(self) -> dict[str, datetime.date]:
-        return (_read(self.root / "baselines.json", _Baselines) or _Baselines()).jobs
+        return (read_record(self.root / "baselines.json", _Baselines, FORMAT_VERSION) or _Baselines()).jobs
 
     def pin(self, jobs: dict[str, datetime.date]) -> None:
         pinned = _Baselines(jobs=self.baselines() | jobs)
         (self.root / "baselines.json").write(pinned.model_dump_json(indent=1).encode())
-
-
-def _read(file: Location, kind: type[M]) -> M | None:
-    if not file.exists():
-        return None
-    try:
-        stored = json.loads(file.read())
-        if stored["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{file} is in format {stored['format']}, of a later deconfound. Upgrade deconfound."
-            )
-        return kind.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged. Restore it, or delete it.") from error

@@ -13,6 +13,7 @@ import yaml
 from deconfound.errors import DeconfoundError, InputError
 from deconfound.store.location import Location
 from deconfound.store.manifest import FORMAT_VERSION, Determinants, Manifest, changed_settings
+from deconfound.store.records import read_record
 from deconfound.store.schemas import EXAMPLES, PREDICTIONS
 from deconfound.store.shards import Row, Shards, keys
 from deconfound.tasks.example import ORIGINAL, Example
@@ -44,19 +45,7 @@ class RunFolder:
         return Shards(self.root / "stages" / name, schema)
 
     def read_manifest(self) -> Manifest | None:
-        file = self.root / "manifest.json"
-        if not file.exists():
-            return None
-        try:
-            stored = json.loads(file.read())
-            if stored["format"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.root} is in format {stored['format']}, and this version of deconfound reads "
-                    f"up to {FORMAT_VERSION}. Upgrade deconfound."
-                )
-            return Manifest.model_validate(stored)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{file} is not a run's manifest. Restore it, or use another folder.") from error
+        return read_record(self.root / "manifest.json", Manifest, FORMAT_VERSION)
 
     def require_manifest(self) -> Manifest:
         if (manifest := self.read_manifest()) is None:
