@@ -42,7 +42,7 @@ def _robustness(summary: Summary) -> Iterator[Finding]:
         return
     best = max(overall, key=lambda figure: figure.value)
     tied = [figure.method for figure in overall if figure.value == best.value and figure is not best]
-    lead = f"shares the highest score with {' and '.join(tied)}" if tied else "has the highest score"
+    lead = f"shares the highest score with {', '.join(tied)}" if tied else "has the highest score"
     rank = f"{lead}: it is" if len(overall) > 1 else "is"
     yield Finding(
         f"{best.method} {rank} right on {best.value:.1%} of {best.n:,} examples "
