@@ -18,7 +18,8 @@ lint: .venv/tools
 
 # Several nodes, and a traced run. The S3 tests want seaweedfs: `weed` on PATH, or named by DECONFOUND_WEED.
 test-cluster: .venv/tools
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m cluster tests/cluster
+	$(BIN)/pytest -m cluster tests/runtime
 
 # Real vLLM, which the first call builds for the CPU in an environment of its own.
 test-vllm:
