@@ -20,6 +20,7 @@ CHAIN = (
 SAID = {"text": "The answer is yes.", "cut_off": False, "answer": "yes"}
 CLUSTERS = [
     {"centre": i, "members": [i], "weight": 0.1, "demonstrations": ["a", "b", "c"], "generations": [SAID] * 5}
+    | {"votes": [{"answer": "yes", "weight": 1.0}]}
     for i in range(10)
 ]
 TRACES = {

@@ -8,7 +8,7 @@ from deconfound.data.settings import DataSettings
 from deconfound.errors import did_you_mean
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.methods.table import METHODS
-from deconfound.models.settings import EncoderSettings, ModelSettings, Name, SamplingSettings
+from deconfound.models.settings import Budget, EncoderSettings, ModelSettings, Name, SamplingSettings
 from deconfound.perturb import check_perturbations
 from deconfound.perturb.arms.settings import ComprehensionSettings
 from deconfound.section import Section
@@ -28,6 +28,7 @@ class Job(Section):
     methods: tuple[str, ...] = ("icl", "cot", "cot-sc", "causal")
     demonstrations: DemonstrationSettings = DemonstrationSettings()
     sampling: SamplingSettings = SamplingSettings()
+    budget: Budget = Budget()
     cache: Name | Literal[False] | None = None
     baseline: Name | None = None
     seed: int = 0
@@ -69,6 +70,25 @@ class Job(Section):
         if "task" in info.data:
             settings.check(info.data["task"])
         return settings
+
+    @field_validator("sampling")
+    @classmethod
+    def _fitting_sampling(cls, sampling: SamplingSettings, info: ValidationInfo) -> SamplingSettings:
+        task, model = info.data.get("task"), info.data.get("model")
+        exact = sampling.answers == "exact"
+        if task and not task.labels and (exact or sampling.calibrate):
+            key = "answers: exact" if exact else "calibrate"
+            raise ValueError(
+                f"{key} needs labels or choices, and the task's answer is {task.answer}. Remove it"
+            )
+        if model and model.is_endpoint and exact:
+            raise ValueError("answers: exact needs the vllm or transformers engine. Give a number of answers")
+        return sampling
+
+    @property
+    def calibrated(self) -> tuple[str, ...]:
+        """The methods that get a calibrated twin. One sample has no weights to shift."""
+        return tuple(name for name in self.methods if self.sampling.calibrate and METHODS[name].samples_many)
 
     @property
     def models(self) -> dict[str, ModelSettings]:

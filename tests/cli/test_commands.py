@@ -63,7 +63,52 @@ def test_check_shows_prompts_and_counts_generations(cli, tmp_path):
     status, shown, _ = cli("check", job)
     assert status == 0
     assert "assistant: So. The answer is no." in shown
-    assert re.search(r"cot-sc +400 +[\d,]+ +102,400", shown)
+    assert re.search(r"cot-sc +400 +[\d,]+ +[\d,]+ +102,400", shown)
+
+
+def estimates(cli, job, *settings):
+    shown = cli("check", job, *(f"--set={setting}" for setting in settings))[1]
+    rows = re.findall(r"^([a-z-]+)((?: +[\d,.]+){4,})\s*$", shown, re.MULTILINE)
+    return {name: [float(cell.replace(",", "")) for cell in cells.split()] for name, cells in rows}, shown
+
+
+def test_check_prices_the_tokens_and_warns_of_a_budget_too_small(cli, tmp_path):
+    job = write_job(tmp_path, UNUSED, train=numbered(range(20, 30)), methods=["cot", "causal"])
+    found, shown = estimates(cli, job, "model.prices={prompt: 100, generated: 400}", "budget.tokens=1000")
+    assert {name: row[0] for name, row in found.items()} == {
+        "demonstrations": 10,
+        "cot": 8,
+        "causal": 800,
+        "total": 818,
+    }
+    _, prompt, likely, most, price, highest = found["total"]
+    assert likely < most == 818 * 256
+    assert [price, highest] == pytest.approx([(prompt + 4 * n) / 10_000 for n in (likely, most)], abs=0.006)
+    assert "may stop early" in shown
+
+
+def test_check_counts_shared_chains_once(cli, tmp_path):
+    job = write_job(tmp_path, UNUSED, methods=["cot-sc", "cot", "causal", "causal-random"])
+    apart, _ = estimates(cli, job)
+    shared, _ = estimates(cli, job, "sampling.shared_chains=true")
+    assert [row[0] / 8 for row in apart.values()] == [50, 1, 100, 50, 201]
+    assert [row[0] / 8 for row in shared.values()] == [50, 0, 50, 50, 150]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (["sampling.answers=exact"], "needs the vllm or transformers engine"),
+        (["sampling.answers=exact", "task=gsm8k"], "needs labels or choices"),
+        (["sampling.calibrate=true", "task=gsm8k"], "needs labels or choices"),
+        (["sampling.answers=exakt"], "exact"),
+        (["model.dtype=int8"], "transformers engine on a CPU"),
+    ],
+)
+def test_a_setting_that_does_not_fit_the_job_is_refused(cli, tmp_path, settings, cause):
+    status, _, error = cli("check", write_job(tmp_path, UNUSED), *(f"--set={s}" for s in settings))
+    assert status == 2
+    assert cause in " ".join(error.split())
 
 
 def test_check_counts_with_the_models_tokenizer_and_warns_of_long_rows(cli, tmp_path):

@@ -48,7 +48,7 @@ def context(asked, reply, demonstrations=(), task=TASK, seed=0, original=None, *
     library = Library(task, DemonstrationSettings(), demonstrations, **index)
     engine = ScriptedEngine(reply)
     resources = Resources(
-        task, SamplingSettings(**sampling), seed, LLM(engine), library, {False: embed, True: embed}
+        task, SamplingSettings(**sampling), seed, LLM(lambda: engine), library, {False: embed, True: embed}
     )
     return Context(asked, resources, original), engine.requests
 
@@ -109,7 +109,7 @@ POOL = [
 def test_stage_two_shows_demonstrations_that_reason_like_its_chain():
     prediction, requests = answer("causal", compass, POOL, chains=10, clusters=2)
     for cluster, side in zip(prediction.clusters, ("north", "south"), strict=True):
-        assert sorted(cluster.demonstrations) == sorted(f"{label}-{side}" for label in TASK.labels)
+        assert sorted(cluster.effect.demonstrations) == sorted(f"{label}-{side}" for label in TASK.labels)
     assert not any("The answer is" in m["content"] for m in requests[0].prompt[1:])
     assert all(m["content"].startswith("The answer is") for m in requests[1].prompt[2::2])
 
@@ -117,7 +117,7 @@ def test_stage_two_shows_demonstrations_that_reason_like_its_chain():
 def test_random_demonstrations_keep_the_clusters_and_ignore_the_chain():
     runs = [answer("causal-random", compass, POOL, seed=seed, chains=10, clusters=2)[0] for seed in range(8)]
     assert all([c.weight for c in run.clusters] == [0.7, 0.3] for run in runs)
-    assert {id for run in runs for id in run.clusters[0].demonstrations} == {d.id for d in POOL}
+    assert {id for run in runs for id in run.clusters[0].effect.demonstrations} == {d.id for d in POOL}
 
 
 @pytest.mark.parametrize(
@@ -125,10 +125,13 @@ def test_random_demonstrations_keep_the_clusters_and_ignore_the_chain():
 )
 def test_chains_use_the_methods_encoder_and_questions_the_untuned_one(method, used):
     ctx, _ = context(example("q"), compass, POOL, chains=10)
-    calls, embed = [], ctx.embed
-    ctx.embed = lambda texts, aligned: calls.append((len(texts), aligned)) or embed(texts, aligned=aligned)
+    calls, embed = [], ctx.resources.encoders[False]
+    for aligned in (False, True):
+        ctx.resources.encoders[aligned] = lambda texts, a=aligned: (
+            calls.append((len(texts), a)) or embed(texts)
+        )
     asyncio.run(METHODS[method].answer(ctx.example, ctx))
-    assert calls == [(1, False), (10, used)]
+    assert calls == [(1, False), (4, used)]
 
 
 def test_a_prompt_holds_the_nearest_demonstration_of_each_label_in_a_seeded_order():

@@ -14,7 +14,7 @@ import pytest
 
 from deconfound.errors import InputError
 from deconfound.models.chat import ChatTemplate
-from deconfound.models.engine import Request, TooLong
+from deconfound.models.engine import Request, Scoring, TooLong
 from deconfound.models.local.engine import TransformersEngine
 from deconfound.models.openai_engine import OpenAIEngine
 from deconfound.models.settings import ModelSettings
@@ -25,6 +25,7 @@ CONTEXT = 128
 START = "<|endoftext|>"
 CAPITAL = "What is the capital of France?"
 STORY = "Tell me a story."
+ENDINGS = ["Paris", "The capital is Paris", "The capital of", "zebra"]
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +69,16 @@ def tokenizer(model):
 
 
 @pytest.fixture(scope="module")
-def stock_greedy(asking, tokenizer):
-    """The text that transformers' own `generate` writes for each question, on the model without traps."""
-    import torch
+def stock():
     from transformers import AutoModelForCausalLM
 
-    stock = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    return AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
+
+
+@pytest.fixture(scope="module")
+def stock_greedy(asking, tokenizer, stock):
+    """The text that transformers' own `generate` writes for each question, on the model without traps."""
+    import torch
 
     def write(question):
         prompt = torch.tensor([asking(question).token_ids])
@@ -129,6 +134,26 @@ class Contract:
         assert stock_greedy[CAPITAL].startswith(text)
 
 
+class Scores:
+    def test_continuations_score_as_in_stock_transformers(self, sample, asking, tokenizer, stock):
+        import torch
+
+        prompt = asking(CAPITAL).token_ids
+        endings = [tuple(tokenizer.encode(text, add_special_tokens=False)) for text in ENDINGS]
+        losses = [
+            stock(torch.tensor([prompt + e]), labels=torch.tensor([(-100,) * len(prompt) + e])).loss.item()
+            for e in endings
+        ]
+        (response,) = sample(Scoring(prompt, tuple(endings)))
+        expected = [-loss * len(ending) for loss, ending in zip(losses, endings, strict=True)]
+        assert response.scores == pytest.approx(expected, abs=0.02)
+        assert response.generated_tokens == 0
+
+
+def ask(engine, request):
+    return engine.score(request) if isinstance(request, Scoring) else engine.sample(request)
+
+
 class KnowsItsContext:
     """The `transformers` engine leaves this check to its caller."""
 
@@ -144,7 +169,7 @@ def in_this_process(engine_class, settings):
         return engine_class(settings)
 
     async def together(requests):
-        return await asyncio.gather(*map(engine.sample, requests))
+        return await asyncio.gather(*(ask(engine, request) for request in requests))
 
     with asyncio.Runner() as runner:
         engine = runner.run(start())
@@ -152,7 +177,7 @@ def in_this_process(engine_class, settings):
         runner.run(engine.close())
 
 
-class TestTransformers(Contract):
+class TestTransformers(Contract, Scores):
     @pytest.fixture(scope="class")
     @staticmethod
     def sample(model):
@@ -161,7 +186,7 @@ class TestTransformers(Contract):
 
 
 @pytest.mark.vllm
-class TestVLLMInARayActor(Contract, KnowsItsContext):
+class TestVLLMInARayActor(Contract, Scores, KnowsItsContext):
     @pytest.fixture(scope="class")
     @staticmethod
     def actor(model, shared_ray):
@@ -173,7 +198,8 @@ class TestVLLMInARayActor(Contract, KnowsItsContext):
                 self.engine = VLLMEngine(settings)
 
             async def sample(self, request):
-                return await self.engine.sample(request)
+                engine = self.engine
+                return await (engine.score if isinstance(request, Scoring) else engine.sample)(request)
 
             async def facts(self):
                 return {"pid": os.getpid(), "context": self.engine.context}

@@ -37,13 +37,13 @@ def template(tmp_path):
 
 
 def test_a_stop_string_ends_the_text():
-    (completion,) = ask(LLM(ScriptedEngine(lambda *_: "negative\n\nReview: next")), stop=("\n\n",))
+    (completion,) = ask(LLM(lambda: ScriptedEngine(lambda *_: "negative\n\nReview: next")), stop=("\n\n",))
     assert completion.text == "negative"
 
 
 def test_a_stop_string_inside_thinking_does_not_end_the_sample():
     engine = ScriptedEngine(lambda *_: "<think>It seems positive.\n\nOr not.</think>negative\n\npositive")
-    llm = LLM(engine)
+    llm = LLM(lambda: engine)
     (completion,) = ask(llm, stop=("\n\n",))
     assert extract(builtin_task("absa"), completion.text, cut_off=completion.cut_off) == "negative"
     ask(llm, seed=1, stop=("\n\n",))
@@ -51,14 +51,14 @@ def test_a_stop_string_inside_thinking_does_not_end_the_sample():
 
 
 def test_an_unclosed_thinking_block_is_cut_off_and_has_no_answer():
-    (completion,) = ask(LLM(ScriptedEngine(lambda *_: "<think>The answer is positive, or")))
+    (completion,) = ask(LLM(lambda: ScriptedEngine(lambda *_: "<think>The answer is positive, or")))
     assert completion.cut_off
     assert extract(builtin_task("absa"), completion.text, cut_off=True) is None
 
 
 def test_thinking_that_the_template_opened_is_thinking(template):
     engine = ScriptedEngine(lambda *_: Completion("The answer is positive.\n\nOr", 9, cut_off=True))
-    (completion,) = ask(LLM(engine, template(TURNS + "<think>\n")), stop=("\n\n",))
+    (completion,) = ask(LLM(lambda: engine, template(TURNS + "<think>\n")), stop=("\n\n",))
     assert engine.requests[0].stop == ()
     assert extract(builtin_task("absa"), completion.text, cut_off=completion.cut_off) is None
 
@@ -66,7 +66,7 @@ def test_thinking_that_the_template_opened_is_thinking(template):
 @pytest.mark.parametrize("text", ["{{ bos_token }}" + TURNS, None])
 def test_a_prompt_has_exactly_one_start_token(template, text):
     engine = ScriptedEngine(lambda *_: "Yes.")
-    ask(LLM(engine, template(text)))
+    ask(LLM(lambda: engine, template(text)))
     assert engine.requests[0].token_ids[0] == 0
     assert engine.requests[0].token_ids.count(0) == 1
 
@@ -79,18 +79,20 @@ def test_a_template_without_a_system_turn_still_gets_the_instruction(template):
 def test_a_prompt_is_never_cut_to_fit(template):
     engine, short = ScriptedEngine(lambda *_: "Yes."), template(TURNS, context=40)
     whole = short.encode(short.render(PROMPT))
-    ask(LLM(engine, short), max_tokens=40 - len(whole))
+    ask(LLM(lambda: engine, short), max_tokens=40 - len(whole))
     with pytest.raises(TooLong, match="context of 40"):
-        ask(LLM(engine, short), max_tokens=41 - len(whole))
+        ask(LLM(lambda: engine, short), max_tokens=41 - len(whole))
     assert [request.token_ids for request in engine.requests] == [whole]
 
 
 def test_cached_samples_stay_distinct(tmp_path):
-    first = LLM(ScriptedEngine(lambda _, i: f"sample {i}"), cache=GenerationCache(Location.of(tmp_path)))
+    first = LLM(
+        lambda: ScriptedEngine(lambda _, i: f"sample {i}"), generations=GenerationCache(Location.of(tmp_path))
+    )
     samples = ask(first, n=8)
     first.flush()
     other = ScriptedEngine(lambda *_: "another")
-    second = LLM(other, cache=GenerationCache(Location.of(tmp_path)))
+    second = LLM(lambda: other, generations=GenerationCache(Location.of(tmp_path)))
     assert ask(second, n=8) == samples
     assert len(set(samples)) == 8
     assert not other.requests
@@ -101,7 +103,7 @@ def test_cached_samples_stay_distinct(tmp_path):
 )
 def test_the_cache_tells_requests_apart(tmp_path, change):
     engine = ScriptedEngine(lambda *_: "Yes.")
-    llm = LLM(engine, cache=GenerationCache(Location.of(tmp_path)))
+    llm = LLM(lambda: engine, generations=GenerationCache(Location.of(tmp_path)))
     ask(llm)
     ask(llm, **change)
     assert len(engine.requests) == 2

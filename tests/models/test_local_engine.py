@@ -14,13 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from deconfound.models.engine import Request
+from deconfound.errors import InputError
+from deconfound.models.engine import Request, Scoring
+from deconfound.models.local import int8
 from deconfound.models.local.attention import Prefill, Unfit
 from deconfound.models.local.batcher import Batcher
 from deconfound.models.local.engine import TransformersEngine
 from deconfound.models.local.model import PackedModel
 from deconfound.models.local.prefixes import PrefixCache
 from deconfound.models.local.sampling import nucleus
+from deconfound.models.local.stock import StockScheduler
 from deconfound.models.local.tree import Tree, Vocabulary
 from deconfound.models.local.weights import pack_weights
 from deconfound.models.settings import ModelSettings
@@ -48,10 +51,20 @@ def request(tokens, **changes):
     return replace(Request((), tuple(tokens), n=1, max_tokens=6, temperature=1, top_p=1, seed=0), **changes)
 
 
+@pytest.fixture(autouse=True)
+def _blocks_that_suit_short_prompts(monkeypatch):
+    monkeypatch.setattr("deconfound.models.local.prefixes.BLOCK", 1)
+    monkeypatch.setattr("deconfound.models.local.batcher.BLOCK", 1)
+
+
+def batching(model, vocabulary=DIGITS):
+    return Batcher(PackedModel(model), vocabulary, prefix_cache_tokens=1000)
+
+
 def drain(batcher, requests):
     waiting, finished = deque(requests), {}
     while len(finished) < len(requests):
-        finished.update({id(asked): completions for asked, completions in batcher.step(waiting)})
+        finished.update({id(asked): got.scores or got.completions for asked, got in batcher.step(waiting)})
     return [finished[id(asked)] for asked in requests]
 
 
@@ -66,7 +79,7 @@ def largest_gap(monkeypatch, stock, requests, vocabulary=DIGITS):
         grow(tree, logits)
 
     monkeypatch.setattr(Tree, "grow", compare)
-    drain(Batcher(PackedModel(tuned), vocabulary), requests)
+    drain(batching(tuned, vocabulary), requests)
     assert len(gaps) > len(requests)
     return max(gaps)
 
@@ -93,7 +106,7 @@ def test_logits_of_a_real_model_equal_stock_ones(monkeypatch, batched):
 @pytest.fixture
 def passes(monkeypatch):
     """The segments of every forward pass after loading."""
-    batcher, seen, logits = Batcher(PackedModel(tiny()), DIGITS), [], PackedModel.logits
+    batcher, seen, logits = batching(tiny()), [], PackedModel.logits
     monkeypatch.setattr(PackedModel, "logits", lambda self, s: seen.append(list(s)) or logits(self, s))
     return batcher, seen
 
@@ -142,7 +155,7 @@ def test_samples_are_distributed_as_independent_ones():
     expected = Counter({"": first[END].item()})
     for a, b in product(range(1, 12), range(12)):
         expected[f"{a} {b}" if b != END else f"{a}"] += (first[a] * second[a, b]).item()
-    (drawn,) = drain(Batcher(PackedModel(stock), DIGITS), [request([3, 4], n=n, max_tokens=2, temperature=2)])
+    (drawn,) = drain(batching(stock), [request([3, 4], n=n, max_tokens=2, temperature=2)])
     counts = Counter(completion.text for completion in drawn)
     scale = n / expected.total()
     assert (
@@ -152,8 +165,8 @@ def test_samples_are_distributed_as_independent_ones():
 
 def test_samples_do_not_depend_on_their_company():
     asked = request([1, 2], n=8, seed=5)
-    (alone,) = drain(Batcher(PackedModel(tiny()), DIGITS), [asked])
-    assert drain(Batcher(PackedModel(tiny()), DIGITS), [request([4], n=3), asked])[1] == alone
+    (alone,) = drain(batching(tiny()), [asked])
+    assert drain(batching(tiny()), [request([4], n=3), asked])[1] == alone
 
 
 @given(st.integers(0, 99), st.sampled_from([0.1, 5.0]), st.floats(0.05, 0.99))
@@ -171,8 +184,52 @@ def test_the_prefix_cache_forgets_the_least_recently_used_prompt():
     cache.add((2, 2, 2), torch.full((1, 3, 1), 2.0))
     assert cache.restore((1, 1, 9, 9), memory) == 2
     assert memory.flatten().tolist() == [1, 1, 0, 0]
+    cache.add((1, 1, 1), torch.full((1, 3, 1), 1.0))
     cache.add((3, 3, 3), torch.full((1, 3, 1), 3.0))
     assert [cache.restore((token,) * 4, memory) for token in (1, 2, 3)] == [3, 0, 3]
+
+
+def test_the_prefix_cache_holds_a_shared_beginning_once_and_in_whole_blocks(monkeypatch):
+    monkeypatch.setattr("deconfound.models.local.prefixes.BLOCK", 2)
+    cache, prompts = PrefixCache(capacity=10), [(1, 2, 3, 4, last, last, 9) for last in (5, 6, 7)]
+    for prompt in prompts:
+        cache.add(prompt, torch.tensor(prompt).reshape(1, -1, 1))
+    for prompt in prompts:
+        memory = torch.zeros(1, 7, 1)
+        assert cache.restore(prompt, memory) == 6
+        assert memory.flatten().tolist() == [*prompt[:6], 0]
+    assert cache.known((1, 2, 3, 8, 8)) == 2
+
+
+@pytest.mark.parametrize("scheduler", [batching, lambda model: StockScheduler(model, DIGITS)])
+def test_scores_are_the_log_probabilities_of_a_plain_pass(scheduler):
+    stock, prompt, continuations = tiny(), (3, 4, 5), ((1,), (2, 7), (2, 8, 9), (2, 7, 1), (6, 6))
+
+    def plain(tokens):
+        labels = torch.tensor([[-100] * len(prompt) + list(tokens)])
+        return -stock(torch.tensor([prompt + tokens]), labels=labels).loss.item() * len(tokens)
+
+    expected = list(map(plain, continuations))
+    _, scores = drain(scheduler(stock), [request([3, 4], n=5), Scoring(prompt, continuations)])
+    assert scores == pytest.approx(expected, abs=1e-4)
+
+
+def test_int8_stays_near_float32_on_text_that_its_check_never_saw():
+    tokenizer = tf.AutoTokenizer.from_pretrained(REAL)
+    model = tf.AutoModelForCausalLM.from_pretrained(REAL, dtype=torch.float32)
+    text = tokenizer("Water boils at 100 degrees, and a week has seven days.", return_tensors="pt")
+    with torch.no_grad():
+        before = model(**text).logits.log_softmax(-1)
+        assert 0 < int8.quantise(model, tokenizer.encode(int8.PROBE), REAL) < int8.MOST_DIVERGENCE
+        after = model(**text).logits.log_softmax(-1)
+    assert (before.exp() * (before - after)).sum(-1).mean() < 0.05
+
+
+def test_int8_refuses_a_model_that_it_would_spoil():
+    model = tiny()
+    model.lm_head.weight.data *= 1000
+    with pytest.raises(InputError, match="strays too far"):
+        int8.quantise(model, [1 + n * n % 11 for n in range(200)], "spoilt")
 
 
 UNFIT = {

@@ -21,7 +21,7 @@ def trace(example, method, text="It sounds right."):
     if method != "causal":
         return common
     clusters = [
-        {"centre": i, "members": [i], "weight": weight, "demonstrations": ["d1"], "generations": [said] * 2}
+        {"centre": i, "members": [i], "weight": weight, "demonstrations": ["d1"], "votes": common["votes"]}
         for i, weight in enumerate((0.25, 0.75))
     ]
     return common | {"chains": [f"Light: {text}", f"Heavy: {text}"], "clusters": clusters}

@@ -85,7 +85,6 @@ def test_the_terminal_shows_the_stages_and_the_table_and_none_of_rays_log(traced
         "Writing demonstrations",
         "Writing paraphrases",
         "Aligning the encoder",
-        "Indexing",
         "Answering",
     ]
     assert list(dict.fromkeys(line.partition(":")[0] for line in done.stderr.splitlines())) == titles

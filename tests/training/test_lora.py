@@ -4,7 +4,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from deconfound.models.llm import ENGINES, LLM
+from deconfound.models.chat import ChatTemplate
+from deconfound.models.llm import LLM
+from deconfound.models.local.engine import TransformersEngine
 from deconfound.models.settings import ModelSettings, SamplingSettings
 from deconfound.store.location import Location
 from deconfound.tasks.prompts import chat
@@ -54,7 +56,8 @@ def test_two_train_workers_tune_as_one_process_does_and_an_engine_loads_the_resu
     assert epoch_losses(out)[:5] == pytest.approx(alone[:5], rel=1e-3)
 
     async def replies():
-        llm = LLM.load(ENGINES["transformers"], ModelSettings(name=str(local_copy(out))), None)
+        model = ModelSettings(name=str(local_copy(out)))
+        llm = LLM(lambda: TransformersEngine(model), ChatTemplate(model))
         greedy = SamplingSettings(temperature=0, max_tokens=8)
         return [(await llm.sample(p, greedy, n=1, seed=0)).response.completions[0].text for p, _ in EXCHANGES]
 

@@ -13,10 +13,14 @@ from deconfound.analysis.comprehension import Changes, Comprehension
 from deconfound.analysis.confusion import Confusion, confusion
 from deconfound.analysis.paired import ADCE, Difference, Scores, pair, scores
 from deconfound.analysis.run import Run
-from deconfound.store.manifest import DemonstrationCount, PerturbationCount
+from deconfound.analysis.second_stage import SecondStage, second_stage
+from deconfound.store.manifest import DemonstrationCount, PerturbationCount, Tokens
+from deconfound.store.schemas import CALIBRATED
 from deconfound.tasks.example import ORIGINAL
 
-_PLAINEST_FIRST = ("zero-shot", "icl", "cot", "cot-sc", "causal")
+BASELINES = ("cot-sc", "cot", "icl", "zero-shot")
+"""The strongest first."""
+_PLAINEST_FIRST = (*reversed(BASELINES), "cot-sc" + CALIBRATED, "causal")
 _COUNTS = ["prompt_tokens", "generated_tokens", "requests", "reused_requests"]
 
 
@@ -52,7 +56,9 @@ class Summary(BaseModel):
     comprehension: list[Comprehension] = []
     differences: list[MethodDifference] = []
     confusion: list[Confusion] = []
+    second_stage: list[SecondStage] = []
     health: list[Health] = []
+    spent: dict[str, Tokens] = {}
     transductive: bool
     perturbations: list[PerturbationCount]
     demonstrations: DemonstrationCount | None
@@ -65,6 +71,7 @@ def summarise(run: Run) -> Summary:
         status="complete" if run.is_complete else "incomplete",
         model=manifest.model.name,
         examples=manifest.examples,
+        spent=manifest.spent,
         transductive=manifest.transductive,
         perturbations=manifest.perturbations,
         demonstrations=manifest.demonstrations,
@@ -81,6 +88,7 @@ def summarise(run: Run) -> Summary:
         for strategy in manifest.arms.strategies:
             summary.comprehension.append(Changes.of(rows).comprehension(method, strategy))
             summary.comprehension[-1].unchanged = manifest.arms.unchanged.get(strategy, 0)
+        summary.second_stage += filter(None, [second_stage(method, rows)])
         summary.confusion += filter(None, [confusion(method, rows, manifest.labels)])
         if len(manifest.methods) > 1:
             by_method[method] = scores(rows, manifest.arms.strategies)

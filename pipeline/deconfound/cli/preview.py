@@ -3,8 +3,9 @@
 from dataclasses import astuple
 
 from deconfound.report.console import say
-from deconfound.report.table import Table
+from deconfound.report.table import Cell, Number, Table
 from deconfound.report.terminal import print_perturbations, print_table
+from deconfound.runtime.estimate import Cost
 from deconfound.runtime.preview import Preview
 
 
@@ -20,8 +21,20 @@ def print_preview(preview: Preview) -> None:
     say(f"Examples: {sum(preview.variants.values()):,} ({variants}).")
     say(f"Candidates for demonstrations: {preview.candidates:,}.")
     print_perturbations(preview.perturbations)
-    header = ["method", "generations", "prompt tokens", "generated tokens, at most"]
-    print_table(Table("cost", "Estimated cost of answering", header, list(map(astuple, preview.costs))))
+    print_table(_costs(preview))
     for note in preview.notes:
         say(note, "yellow")
     say("The job is ready to run.", "green")
+
+
+def _costs(preview: Preview) -> Table:
+    _, *columns = zip(*map(astuple, preview.costs), strict=True)
+    costs = [*preview.costs, Cost("total", *map(sum, columns))]
+    header = ["for", "generations", "prompt", "generated", "at most"]
+    rows: list[list[Cell]] = [list(astuple(cost)) for cost in costs]
+    if prices := preview.prices:
+        header += ["price", "at most"]
+        for row, cost in zip(rows, costs, strict=True):
+            generated = (cost.generated_tokens, cost.most_generated_tokens)
+            row += [Number(prices.of(cost.prompt_tokens, tokens), unit="effect") for tokens in generated]
+    return Table("cost", "Estimated tokens. What methods share counts for the first of them", header, rows)

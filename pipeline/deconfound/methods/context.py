@@ -2,8 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -13,11 +14,11 @@ from deconfound.methods.library import Library
 from deconfound.methods.prediction import Generation
 from deconfound.models.llm import LLM, Reply
 from deconfound.models.settings import SamplingSettings
-from deconfound.reduce.voting import distribution, weighted_vote, winner
+from deconfound.reduce.voting import label_shares, weighted_vote, winner
 from deconfound.tasks.example import Example, is_arm
-from deconfound.tasks.extraction import extract
+from deconfound.tasks.extraction import NONE, extract
 from deconfound.tasks.grading import canonical
-from deconfound.tasks.prompts import Prompt, question
+from deconfound.tasks.prompts import ANSWER_LEAD, Prompt, endings, question
 from deconfound.tasks.task import Task
 
 T = TypeVar("T")
@@ -48,6 +49,7 @@ class Context:
     def __post_init__(self) -> None:
         self.task, self.sampling = self.resources.task, self.resources.sampling
         self._library = self.resources.library
+        self._vectors: dict[bool, dict[str, np.ndarray]] = defaultdict(dict)
         original = self.original or self.example
         self._hidden = self._library.kin(self.example, original)
         # ADCE's arms see what their original saw, or AICE would measure the noise of retrieval.
@@ -57,18 +59,40 @@ class Context:
         return derive_seed(self.resources.seed, self.example.id, stage, number)
 
     async def sample(
-        self, prompt: Prompt, stage: str, *, n: int = 1, number: int = 0, stop: str | None = None
+        self,
+        prompt: Prompt,
+        stage: str,
+        *,
+        n: int = 1,
+        number: int = 0,
+        stop: str | None = None,
+        keep: int | None = None,
     ) -> list[Generation]:
+        """`keep` takes only the first samples of a request that other methods make too."""
         reply = await self.resources.llm.sample(
             prompt, self.sampling, n=n, seed=self.seed(stage, number), stop=(stop or self.task.next_question,)
         )
-        self.replies.append(reply)
-        completions = reply.response.completions
+        completions = reply.response.completions[:keep]
+        self.replies.append(replace(reply, response=replace(reply.response, completions=completions)))
         answers = {c: extract(self.task, c.text, cut_off=c.cut_off) for c in set(completions)}
         return [Generation(c.text, c.cut_off, answers[c]) for c in completions]
 
+    async def label_shares(self, prompt: Prompt) -> dict[str, float]:
+        """Each label's chance of being the reply, without sampling."""
+        labels = list(dict.fromkeys([*self.task.labels, *[NONE] * self.task.allow_none]))
+        reply = await self.resources.llm.score(prompt, ANSWER_LEAD, endings(labels))
+        self.replies.append(reply)
+        return label_shares(dict(zip(labels, reply.response.scores, strict=True)), self.sampling.temperature)
+
     async def embed(self, texts: Sequence[str], *, aligned: bool) -> np.ndarray:
-        return await self.resources.encoders[aligned](texts)
+        """Each distinct text once for this example."""
+        known = self._vectors[aligned]
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(new, await self.resources.encoders[aligned](new), strict=True))
+        return np.array([known[text] for text in texts])
+
+    def verdict(self, chain: str) -> str | None:
+        return self._library.endings.label(chain)
 
     async def nearest_demonstrations(self) -> list[Example]:
         """By the untuned encoder, so that alignment never moves a baseline."""
@@ -86,18 +110,20 @@ class Context:
         return self._shuffled(self._library.random(self._layout_seed("random", number), self._hidden))
 
     async def vote(
-        self, ballots: Sequence[Sequence[Generation]], weights: Sequence[float]
+        self, ballots: Sequence[Mapping[str, float]], weights: Sequence[float]
     ) -> tuple[str | None, dict[str, float]]:
         """The winner, and every answer's weight. Equal answers pool under their first spelling."""
         first: dict[str, str] = {}
-        read = dict.fromkeys(g.answer for ballot in ballots for g in ballot if g.answer is not None)
-        pooled: dict[str | None, str] = {
-            answer: first.setdefault(await self.grading(canonical, answer), answer) for answer in read
-        }
-        votes = weighted_vote(
-            [distribution([pooled.get(g.answer) for g in ballot]) for ballot in ballots], weights
-        )
+        votes: dict[str, float] = {}
+        for answer, weight in weighted_vote(ballots, weights).items():
+            spelling = first.setdefault(await self.grading(canonical, answer), answer)
+            votes[spelling] = votes.get(spelling, 0.0) + weight
         return winner(votes, self._layout_seed("tie")), votes
+
+    async def tally(self, answers: Iterable[str | None]) -> list[int]:
+        """How often each distinct answer was given."""
+        _, votes = await self.vote([Counter(answer for answer in answers if answer is not None)], [1.0])
+        return [round(count) for count in votes.values()]
 
     async def grading(self, function: Callable[..., T], *arguments: object) -> T:
         """`function(task, *arguments)`. Comparing LaTeX can take seconds, so that leaves the event loop."""

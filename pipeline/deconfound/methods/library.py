@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from deconfound.methods.endings import Endings
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.reduce.retrieval import NWGM, Neighbours
 from deconfound.tasks.example import Example
@@ -52,6 +53,7 @@ class Library:
             self._by_class[classes[position]].append(position)
             self._by_kin[demonstration.group].append(position)
             self._by_kin[wording(demonstration)].append(position)
+        self.endings = Endings(demonstrations if task.answer == "label" else ())
         self._neighbours = None if questions is None else Neighbours(questions, classes)
         self._nwgm = {
             aligned: NWGM(

@@ -12,6 +12,18 @@ class Generation:
 
 
 @dataclass(frozen=True, slots=True)
+class Effect:
+    """P(answer | do(chain)), as the second stage found it."""
+
+    answer: str | None
+    """The likeliest."""
+    votes: dict[str, float]
+    demonstrations: list[str]
+    generations: list[Generation]
+    """None are needed for exact answers."""
+
+
+@dataclass(frozen=True, slots=True)
 class Intervention:
     """Causal Prompting's second stage for one cluster of chains."""
 
@@ -19,8 +31,10 @@ class Intervention:
     members: list[int]
     """Like `centre`, positions in the prediction's `chains`."""
     weight: float
-    demonstrations: list[str]
-    generations: list[Generation]
+    verdict: str | None
+    """The answer that the centre's chain itself comes to, where one can be told."""
+    effect: Effect | None
+    """None where the winner was settled without it."""
 
 
 @dataclass(frozen=True, slots=True)

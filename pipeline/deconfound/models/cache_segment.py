@@ -46,7 +46,9 @@ def to_table(responses: Mapping[str, Response]) -> pa.Table:
 def to_response(text: str) -> Response:
     stored = json.loads(text)
     completions = tuple(Completion(**completion) for completion in stored["completions"])
-    return Response(completions, stored["prompt_tokens"], tuple(stored["served_models"]))
+    return Response(
+        completions, stored["prompt_tokens"], tuple(stored["served_models"]), tuple(stored["scores"])
+    )
 
 
 def halves(column: pa.ChunkedArray) -> npt.NDArray[np.uint64]:

@@ -11,7 +11,7 @@ from deconfound.models.threads import compute
 
 class Embedder:
     def __init__(self, embed: Callable[[Sequence[str]], np.ndarray]) -> None:
-        self._embed = embed
+        self.embed = embed
         self._asked: list[Sequence[str]] = []
         self._batch: asyncio.Task[list[np.ndarray]] | None = None
 
@@ -24,5 +24,5 @@ class Embedder:
     async def _embed_asked(self) -> list[np.ndarray]:
         await compute(int)  # callers keep joining until the tensor thread is free
         asked, self._asked, self._batch = self._asked, [], None
-        vectors = await compute(self._embed, [text for texts in asked for text in texts])
+        vectors = await compute(self.embed, [text for texts in asked for text in texts])
         return np.split(vectors, list(accumulate(map(len, asked)))[:-1])

@@ -1,10 +1,11 @@
 """The interface that every LLM engine implements."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from deconfound.errors import DeconfoundError, Incomplete
-from deconfound.tasks.prompts import Prompt
+from deconfound.tasks.prompts import Prompt, rough_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,15 @@ class Request:
     seed: int
     stop: tuple[str, ...] = ()
     """Strings at which an engine may end a sample early. The caller cuts the text in any case."""
+
+    @property
+    def length(self) -> int:
+        """The prompt's tokens. For an endpoint it is a guess."""
+        return rough_tokens(self.prompt) if self.token_ids is None else len(self.token_ids)
+
+    @property
+    def most_tokens(self) -> int:
+        return self.length + self.n * self.max_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +48,40 @@ class Response:
     prompt_tokens: int
     served_models: tuple[str, ...] = ()
     """The names under which an endpoint answered."""
+    scores: tuple[float, ...] = ()
+    """For a `Scoring`, each continuation's log-probability."""
+
+    @property
+    def generated_tokens(self) -> int:
+        return sum(completion.tokens for completion in self.completions)
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """Asks how likely each continuation is after a prompt, at temperature 1."""
+
+    token_ids: tuple[int, ...]
+    continuations: tuple[tuple[int, ...], ...]
+
+    @property
+    def n(self) -> int:
+        return len(self.continuations)
+
+    @property
+    def max_tokens(self) -> int:
+        return max(map(len, self.continuations))
+
+    @property
+    def length(self) -> int:
+        return len(self.token_ids)
+
+    @property
+    def most_tokens(self) -> int:
+        return self.length + sum(map(len, self.continuations))
+
+    def response(self, scores: Iterable[float]) -> Response:
+        """Continuations are read and not generated, so they count as prompt."""
+        return Response((), self.most_tokens, scores=tuple(scores))
 
 
 class Engine(Protocol):
@@ -46,6 +90,13 @@ class Engine(Protocol):
     async def sample(self, request: Request) -> Response: ...
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Scorer(Engine, Protocol):
+    """An engine that holds the weights."""
+
+    async def score(self, request: Scoring) -> Response: ...
 
 
 class Unanswerable(DeconfoundError):

@@ -1,14 +1,16 @@
 """What is the same on every engine: templates, length limits, stop strings, thinking and the cache."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Self
+from functools import cache, partial
+from typing import TYPE_CHECKING, Protocol
 
 from deconfound.hashing import digest
 from deconfound.models.cache import GenerationCache
-from deconfound.models.engine import Completion, Engine, Request, Response, TooLong
-from deconfound.models.settings import ModelSettings, SamplingSettings
+from deconfound.models.engine import Completion, Engine, Request, Response, Scorer, Scoring, TooLong
+from deconfound.models.ordering import PrefixOrder, shared_length
+from deconfound.models.settings import SamplingSettings
 from deconfound.tasks.prompts import Prompt
 from deconfound.tasks.thinking import is_thinking, until_stop
 
@@ -20,7 +22,8 @@ ENGINES = {
     "transformers": "deconfound.models.local.engine:TransformersEngine",
     "vllm": "deconfound.models.vllm_engine:VLLMEngine",
 }
-_THINK = "<think>"
+_THINK, _NO_THOUGHTS = "<think>", "\n</think>\n\n"
+Call = Callable[[], Awaitable[Response]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,27 +33,29 @@ class Reply:
     """Nothing was generated for it: it came from the cache, or from an equal request under way."""
 
 
+class Meter(Protocol):
+    async def __call__(self, most_tokens: int, call: Call) -> Response:
+        """Make a call to the engine and count its tokens, or raise if it may cost too many."""
+
+
+async def _unmetered(most_tokens: int, call: Call) -> Response:
+    return await call()
+
+
 class LLM:
     def __init__(
         self,
-        engine: Engine,
+        start: Callable[[], Engine],
         template: "ChatTemplate | None" = None,
-        cache: GenerationCache | None = None,
+        generations: GenerationCache | None = None,
+        meter: Meter = _unmetered,
     ) -> None:
-        self._engine, self._template, self._cache = engine, template, cache
-        limits = [getattr(part, "context", None) for part in (engine, template)]
-        self._context: int | None = min(filter(None, limits), default=None)
+        """`start` is called for the first request that the cache can't answer."""
+        self.engine = cache(start)
+        self._template, self._cache, self._meter = template, generations, meter
+        self._order = PrefixOrder()
         self._under_way: dict[str, asyncio.Task[Reply]] = {}
         self._thinks = False
-
-    @classmethod
-    def load(cls, engine: str, settings: ModelSettings, cache: GenerationCache | None) -> Self:
-        """`engine` is a value of `ENGINES`."""
-        if settings.is_endpoint:
-            return cls(resolve_name(engine)(settings), cache=cache)
-        from deconfound.models.chat import ChatTemplate
-
-        return cls(resolve_name(engine)(settings), ChatTemplate(settings), cache)
 
     async def sample(
         self, prompt: Prompt, sampling: SamplingSettings, *, n: int, seed: int, stop: tuple[str, ...] = ()
@@ -58,46 +63,72 @@ class LLM:
         request = Request(
             prompt, None, n, sampling.max_tokens, sampling.temperature, sampling.top_p, seed, stop
         )
+        opening = ""
+        if self._template:
+            text = self._template.render(prompt)
+            opening = _THINK if text.rstrip().endswith(_THINK) else ""
+            request = replace(request, token_ids=self._template.encode(text))
+            self._require_room(request)
         key = digest(prompt, n, request.max_tokens, request.temperature, request.top_p, seed, stop)
-        if key in self._under_way:
-            return replace(await self._under_way[key], reused=True)
-        self._under_way[key] = asyncio.create_task(self._reply(key, request))
-        try:
-            return await self._under_way[key]
-        finally:
-            del self._under_way[key]
+        return await self._reply(key, partial(self._generate, request, opening))
+
+    async def score(self, prompt: Prompt, lead: str, endings: Sequence[str]) -> Reply:
+        """How likely the reply is to go on with each ending, once it has begun with `lead`.
+
+        The log-probabilities leave out what all endings share, so only their differences mean anything.
+        """
+        assert self._template is not None
+        text = self._template.render(prompt)
+        text += (_NO_THOUGHTS if text.rstrip().endswith(_THINK) else "") + lead
+        # Each is tokenized whole, since a token may span the end of the lead.
+        whole = [self._template.encode(text + ending) for ending in endings]
+        shared = min(shared_length(whole), min(map(len, whole)) - 1)
+        request = Scoring(whole[0][:shared], tuple(tokens[shared:] for tokens in whole))
+        self._require_room(request)
+        return await self._reply(digest(prompt, lead, endings), partial(self._score, prompt, request))
 
     def flush(self) -> None:
         if self._cache:
             self._cache.flush()
 
-    async def _reply(self, key: str, request: Request) -> Reply:
-        opening = ""
-        if self._template:
-            text = self._template.render(request.prompt)
-            opening = _THINK if text.rstrip().endswith(_THINK) else ""
-            request = replace(
-                request, token_ids=self._fitted(self._template.encode(text), request.max_tokens)
-            )
+    async def _reply(self, key: str, compute: Call) -> Reply:
+        if key in self._under_way:
+            return replace(await self._under_way[key], reused=True)
+        self._under_way[key] = asyncio.create_task(self._stored_or_new(key, compute))
+        try:
+            return await self._under_way[key]
+        finally:
+            del self._under_way[key]
+
+    async def _stored_or_new(self, key: str, compute: Call) -> Reply:
         if self._cache and (stored := await asyncio.to_thread(self._cache.get, key)):
             return Reply(stored, reused=True)
-        response = await self._generate(request, opening)
+        response = await compute()
         if self._cache:
             await asyncio.to_thread(self._cache.put, key, response)
         return Reply(response, reused=False)
 
-    def _fitted(self, token_ids: tuple[int, ...], max_tokens: int) -> tuple[int, ...]:
-        if self._context and len(token_ids) + max_tokens > self._context:
+    def _require_room(self, request: Request | Scoring) -> None:
+        context = self._template.context if self._template else None
+        if context and request.length + request.max_tokens > context:
+            output = "sampling.max_tokens" if isinstance(request, Request) else "the longest label"
             raise TooLong(
-                f"The prompt's {len(token_ids)} tokens and sampling.max_tokens ({max_tokens}) "
-                f"exceed the model's context of {self._context}."
+                f"The prompt's {request.length} tokens and {output} ({request.max_tokens}) "
+                f"exceed the model's context of {context}."
             )
-        return token_ids
+
+    async def _score(self, prompt: Prompt, request: Scoring) -> Response:
+        engine = self.engine()
+        assert isinstance(engine, Scorer)
+        await self._order.turn(prompt)
+        return await self._meter(request.most_tokens, partial(engine.score, request))
 
     async def _generate(self, request: Request, opening: str) -> Response:
         """Engines stop blindly, so a model that thinks runs without stop strings and is cut afterwards."""
         stop = () if self._thinks or opening else request.stop
-        response = await self._engine.sample(replace(request, stop=stop))
+        sample = partial(self.engine().sample, replace(request, stop=stop))
+        await self._order.turn(request.prompt)
+        response = await self._meter(request.most_tokens, sample)
         if any(
             not c.cut_off and is_thinking(c.text) and any(s in c.text for s in stop)
             for c in response.completions

@@ -18,11 +18,21 @@ Name = Annotated[str, Field(min_length=1)]
 Url = Annotated[str, Field(pattern=r"^https?://")]
 
 
+class Prices(Section):
+    """For a million tokens."""
+
+    prompt: NonNegativeFloat
+    generated: NonNegativeFloat
+
+    def of(self, prompt_tokens: int, generated_tokens: int) -> float:
+        return (prompt_tokens * self.prompt + generated_tokens * self.generated) / 1e6
+
+
 class ModelSettings(Section):
     name: Name
     engine: Literal["auto", "vllm", "transformers", "openai"] = "auto"
     revision: str | None = None
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
     context: PositiveInt | None = None
     engine_args: dict[str, Any] = Field(default_factory=dict)
     base_url: Url | None = None
@@ -32,11 +42,15 @@ class ModelSettings(Section):
     concurrency: PositiveInt | None = None
     replicas: PositiveInt | tuple[PositiveInt, PositiveInt] = 1
     gpus: NonNegativeInt | None = None
+    prefix_cache_tokens: NonNegativeInt = 8192
+    prices: Prices | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.base_url and self.engine not in ("auto", "openai"):
             raise ValueError(f"base_url belongs to the openai engine, not {self.engine}. Remove one of them")
+        if self.dtype == "int8" and (self.is_endpoint or self.engine == "vllm" or self.gpus):
+            raise ValueError("dtype: int8 is for the transformers engine on a CPU. Remove it")
         if self.pool_size[0] > self.pool_size[1]:
             raise ValueError("replicas is [min, max], with the smaller number first")
         return self
@@ -76,5 +90,11 @@ class SamplingSettings(Section):
     max_tokens: PositiveInt = 256
     chains: PositiveInt = 50
     clusters: PositiveInt = 10
-    answers: PositiveInt = 5
-    adaptive: Literal[False] = False
+    answers: PositiveInt | Literal["exact"] = 5
+    adaptive: bool = False
+    shared_chains: bool = False
+    calibrate: bool = False
+
+
+class Budget(Section):
+    tokens: PositiveInt | None = None

@@ -3,14 +3,16 @@
 Ray ends a worker's whole process group with it, so a killed actor leaves no core behind to hold the GPU.
 """
 
+import asyncio
 import dataclasses
+from collections import defaultdict
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from deconfound.errors import DeconfoundError, InputError, did_you_mean
-from deconfound.models.engine import Completion, EngineDead, Request, Response, TooLong, Unavailable
+from deconfound.models.engine import Completion, EngineDead, Request, Response, Scoring, TooLong, Unavailable
 from deconfound.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 _GPU_SHARE = 0.85
 """vLLM fills its share with cache at start-up. The rest is for the encoder, on the same GPU."""
+_MOST_SCORED_TOKENS = 128
+"""vLLM's limit on `logprob_token_ids`."""
 _JOB_KEYS = {
     "model": "name",
     "revision": "revision",
@@ -57,16 +61,53 @@ class VLLMEngine:
         self.context: int = self._llm.model_config.max_model_len
 
     async def sample(self, request: Request) -> Response:
+        assert request.token_ids is not None
+        outputs = await self._generate(request.token_ids, _sampling(request))
+        completions = tuple(map(self._completion, outputs))
+        return Response(completions * (request.n // len(completions)), request.length)
+
+    async def score(self, request: Scoring) -> Response:
+        """One step at each node of the continuations' tree, as `prompt_logprobs` skips the prefix cache."""
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        following: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
+        for tokens in request.continuations:
+            for depth, token in enumerate(tokens):
+                following[tokens[:depth]][token] = 0.0
+
+        async def ask(after: tuple[int, ...]) -> None:
+            wanted = list(following[after])
+            for start in range(0, len(wanted), _MOST_SCORED_TOKENS):
+                some = wanted[start : start + _MOST_SCORED_TOKENS]
+                sampling = SamplingParams(
+                    max_tokens=1,
+                    temperature=0,
+                    logprob_token_ids=some,
+                    detokenize=False,
+                    output_kind=RequestOutputKind.FINAL_ONLY,
+                )
+                (output,) = await self._generate(request.token_ids + after, sampling)
+                following[after] |= {token: output.logprobs[0][token].logprob for token in some}
+
+        await ask(())  # alone, so that the others find the prompt in the cache
+        await asyncio.gather(*(ask(after) for after in following if after))
+        return request.response(
+            sum(following[tokens[:depth]][token] for depth, token in enumerate(tokens))
+            for tokens in request.continuations
+        )
+
+    async def close(self) -> None:
+        self._llm.shutdown()
+
+    async def _generate(self, token_ids: tuple[int, ...], sampling: Any) -> list["CompletionOutput"]:
         from vllm.exceptions import GenerationError
         from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
-        assert request.token_ids is not None
-        length = len(request.token_ids)
-        if length + request.max_tokens > self.context:
-            raise TooLong(f"{length} + {request.max_tokens} tokens exceed the context of {self.context}.")
-        prompt = {"type": "token", "prompt_token_ids": list(request.token_ids)}
+        if (length := len(token_ids)) + sampling.max_tokens > self.context:
+            raise TooLong(f"{length} + {sampling.max_tokens} tokens exceed the context of {self.context}.")
+        prompt = {"type": "token", "prompt_token_ids": list(token_ids)}
         try:
-            [result] = [out async for out in self._llm.generate(prompt, _sampling(request), next(self._ids))]
+            [result] = [out async for out in self._llm.generate(prompt, sampling, next(self._ids))]
         except (EngineDeadError, EngineGenerateError, GenerationError) as error:
             if isinstance(error, EngineDeadError) or self._llm.errored:
                 raise EngineDead("vLLM's engine died; the Ray worker's log has the cause.") from error
@@ -74,11 +115,7 @@ class VLLMEngine:
             raise Unavailable(f"vLLM failed on a request: {cause} Run the job again.") from error
         if any(output.finish_reason in ("abort", "error") for output in result.outputs):
             raise Unavailable("vLLM broke off a sample. Run the job again.")
-        completions = tuple(map(self._completion, result.outputs))
-        return Response(completions * (request.n // len(completions)), length)
-
-    async def close(self) -> None:
-        self._llm.shutdown()
+        return list(result.outputs)
 
     def _completion(self, output: "CompletionOutput") -> Completion:
         text = output.text

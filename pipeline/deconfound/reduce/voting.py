@@ -32,3 +32,23 @@ def winner(votes: Mapping[str, float], seed: int) -> str | None:
         return None
     tied = (answer for answer, weight in votes.items() if math.isclose(weight, best, rel_tol=1e-9))
     return min(tied, key=lambda answer: digest(seed, answer))
+
+
+def label_shares(log_probabilities: Mapping[str, float], temperature: float) -> dict[str, float]:
+    """What endless samples at this temperature would give, if each were one of the labels."""
+    best = max(log_probabilities.values())
+    weights = {
+        label: math.exp((score - best) / temperature) if temperature else float(score == best)
+        for label, score in log_probabilities.items()
+    }
+    total = math.fsum(weights.values())
+    return {label: weight / total for label, weight in weights.items()}
+
+
+def calibrated(votes: Mapping[str, float], usual: Mapping[str, float]) -> dict[str, float]:
+    """Each answer's weight over the weight that it usually gets, rescaled to the same total."""
+    ratios = {answer: weight / usual[answer] for answer, weight in votes.items() if usual.get(answer)}
+    total = math.fsum(ratios.values())
+    if not total:
+        return dict(votes)
+    return {answer: ratio / total * math.fsum(votes.values()) for answer, ratio in ratios.items()}

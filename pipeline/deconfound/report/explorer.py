@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deconfound.analysis.run import Run
+from deconfound.analysis.summary import BASELINES
 from deconfound.store.shards import Row
 from deconfound.tasks.example import ORIGINAL, is_adversarial
 from deconfound.tasks.task import RESERVED_COLUMNS
@@ -18,13 +19,12 @@ MOST_EXAMPLES = 2000
 MOST_BYTES = 7 * 2**20
 LONGEST_FIELD, LONGEST_CHAIN = 2000, 500
 _MOST_REPLIES, _MOST_CLUSTERS, _MOST_VOTES = 3, 10, 6
-_BASELINES = ("cot-sc", "cot", "icl", "zero-shot")
 
 
 def explorer(run: Run) -> dict[str, Any]:
     """An original is shown with all its variants, or not at all."""
     methods = run.manifest.methods
-    rival = next((name for name in _BASELINES if name in methods and "causal" in methods), None)
+    rival = next((name for name in BASELINES if name in methods and "causal" in methods), None)
     tags = _tags(run, rival)
     families = _sample(run.predictions, tags)
     ids = {id for family in families for id in family}
@@ -128,21 +128,23 @@ def _answer(row: Row) -> Row:
         "answer": _cut(row["answer"]),
         "correct": row["correct"],
         "problem": row["error"] or ", ".join(row["flags"] or ()),
-        "votes": [(_cut(v["answer"]), round(v["weight"], 3)) for v in (row["votes"] or [])[:_MOST_VOTES]],
+        "votes": _shares(row["votes"]),
         "shown": row["demonstrations"] or [],
         "replies": [(_cut(text), count) for text, count in replies.most_common(_MOST_REPLIES)],
         "clusters": [
             {
                 "weight": round(cluster["weight"], 3),
                 "chain": _cut(row["chains"][cluster["centre"]]),
-                "shown": cluster["demonstrations"],
-                "answers": Counter(_cut(g["answer"]) for g in cluster["generations"]).most_common(
-                    _MOST_VOTES
-                ),
+                "shown": cluster["demonstrations"] or [],
+                "answers": None if cluster["votes"] is None else _shares(cluster["votes"]),
             }
             for cluster in clusters[:_MOST_CLUSTERS]
         ],
     }
+
+
+def _shares(votes: list[Row] | None) -> list[tuple[str | None, float]]:
+    return [(_cut(vote["answer"]), round(vote["weight"], 3)) for vote in (votes or [])[:_MOST_VOTES]]
 
 
 def _cited(answer: Row) -> list[str]:

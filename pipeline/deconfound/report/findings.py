@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Drop
-from deconfound.analysis.summary import Summary
+from deconfound.analysis.summary import BASELINES, Summary
 
 _MANY_UNREADABLE = 0.05
 _STRONG_BIAS = 0.15
@@ -18,7 +18,7 @@ class Finding:
 
 
 def findings(summary: Summary) -> list[Finding]:
-    parts = (_status, _robustness, _causal_gain, _comprehension, doubts)
+    parts = (_status, _robustness, _causal_gain, _second_stage, _comprehension, doubts)
     return [finding for part in parts for finding in part(summary)]
 
 
@@ -68,7 +68,7 @@ def _drop(drop: Drop, where: str) -> Finding:
 def _causal_gain(summary: Summary) -> Iterator[Finding]:
     """Against the strongest baseline by design, and not the one that this run happens to favour."""
     found = {(d.against, d.split): d for d in summary.differences if d.method == "causal"}
-    keys = ((rival, s) for rival in ("cot-sc", "cot", "icl", "zero-shot") for s in (ADVERSARIAL, OVERALL))
+    keys = ((rival, s) for rival in BASELINES for s in (ADVERSARIAL, OVERALL))
     if not (d := next((found[key] for key in keys if key in found), None)):
         return
     where = "On adversarial variants" if d.split == ADVERSARIAL else "Overall"
@@ -80,6 +80,18 @@ def _causal_gain(summary: Summary) -> Iterator[Finding]:
         yield Finding(
             f"{where}, causal differs from {d.against}: it is {size}.", "good" if d.low > 0 else "bad"
         )
+
+
+def _second_stage(summary: Summary) -> Iterator[Finding]:
+    for s in summary.second_stage:
+        if s.method == "causal" and s.judged:
+            effect = f": {s.helped:,} to the right answer and {s.harmed:,} from it" * bool(
+                s.helped + s.harmed
+            )
+            yield Finding(
+                f"Of {s.judged:,} chains with a verdict, causal's second stage overturned "
+                f"{s.overturned:,}{effect}."
+            )
 
 
 def _comprehension(summary: Summary) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from deconfound.analysis.confusion import Confusion
 from deconfound.analysis.paired import ADCE, Difference
 from deconfound.analysis.summary import Summary
 from deconfound.report.table import Cell, Number, Table, maybe
+from deconfound.store.manifest import Tokens
 from deconfound.tasks.example import ORIGINAL
 
 HEADLINE = (ORIGINAL, ADVERSARIAL, OVERALL)
@@ -159,12 +160,45 @@ def health(summary: Summary) -> Table:
             h.flags.get("cut-off", 0),
             h.failed,
             Number(h.reused_requests / h.requests) if h.requests else None,
+            h.prompt_tokens,
             h.generated_tokens,
         ]
         for h in summary.health
     ]
-    header = ["method", "rows", "unreadable", "cut off", "failed", "cached %", "generated tokens"]
-    return Table("health", "Answers", header, rows)
+    header = ["method", "rows", "unreadable", "cut off", "failed", "reused %", "prompt", "generated"]
+    return Table("health", "Answers, and the tokens that each method would take alone", header, rows)
+
+
+def spent(summary: Summary) -> Table:
+    stages = summary.spent | (
+        {"Total": sum(summary.spent.values(), Tokens())} if len(summary.spent) > 1 else {}
+    )
+    rows: list[list[Cell]] = [[stage, tokens.prompt, tokens.generated] for stage, tokens in stages.items()]
+    note = "Over every attempt at this run. What came from the cache, or from another method, cost nothing."
+    return Table("spent", "Tokens spent", ["stage", "prompt", "generated"], rows, note)
+
+
+def second_stage(summary: Summary) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            s.method,
+            s.asked,
+            s.judged,
+            Number(s.overturned / s.judged) if s.judged else None,
+            s.helped,
+            s.harmed,
+            s.sets,
+            Number(s.sets_per_example, unit="effect"),
+        ]
+        for s in summary.second_stage
+    ]
+    header = ["method", "chains", "with verdict", "overturned %", "helped", "harmed", "sets", "sets a row"]
+    note = (
+        "One chain is asked for each cluster. It is overturned where the answer differs from its own "
+        "verdict, which helped if the answer is right and harmed if the verdict was. Sets are distinct sets "
+        "of demonstrations."
+    )
+    return Table("second-stage", "What the second stage did", header, rows, note)
 
 
 def every_table(summary: Summary) -> list[Table]:
@@ -174,11 +208,13 @@ def every_table(summary: Summary) -> list[Table]:
         variants,
         differences,
         ablations,
+        second_stage,
         comprehension,
         necessity,
         arms,
         label_bias,
         health,
+        spent,
     )
     return [
         table for table in (*(make(summary) for make in makers), *map(confusion, summary.confusion)) if table

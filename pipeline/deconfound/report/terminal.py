@@ -24,7 +24,9 @@ def print_summary(summary: Summary) -> None:
         run_tables.f1,
         run_tables.variants,
         run_tables.comprehension,
+        run_tables.second_stage,
         run_tables.health,
+        run_tables.spent,
     ):
         print_table(make(summary))
     for line in preparation(summary):

@@ -18,6 +18,7 @@ import ray
 from deconfound.errors import DeconfoundError, Incomplete, InputError
 from deconfound.models.engine import EngineDead, Unanswerable, Unavailable
 from deconfound.runtime.ledger import ALONE, GIVEN_UP
+from deconfound.runtime.spending import Account
 from deconfound.runtime.stage import Item, Stage, Worker
 from deconfound.store.location import Location
 from deconfound.store.shards import Row
@@ -33,6 +34,7 @@ logger = logging.getLogger(__name__)
 class Assignment:
     stage: Stage
     concurrency: int
+    budget: int | None
     markers: tuple[Location, ...]
     """Files that the driver wrote. A worker that can't see them would write where nobody reads."""
 
@@ -83,7 +85,8 @@ class StageActor:
                 )
         self._stage, self._concurrency = assignment.stage, assignment.concurrency
         self._slots, self._turn = asyncio.Semaphore(self._concurrency), asyncio.Lock()
-        self._worker = self._stage.load()
+        self._account = Account(self._ledger, assignment.budget)
+        self._worker = self._stage.load(self._account)
         await self._ledger.ready.remote()
 
     async def _shard(self, worker: Worker, number: int, items: list[Item]) -> None:
@@ -112,9 +115,11 @@ class StageActor:
             for task in running:
                 task.cancel()
             await self._save(worker, number, unsaved)
+            await asyncio.to_thread(worker.flush)  # what unfinished rows have paid for
 
     async def _save(self, worker: Worker, number: int, unsaved: list[Row]) -> None:
         rows, unsaved[:] = unsaved[:], []
+        await self._account.report()
         if rows:
             await asyncio.to_thread(worker.flush)
             await asyncio.to_thread(self._stage.shards.append, number, rows)

@@ -5,11 +5,13 @@ strike whenever it is begun, and loses them all when it ends. With two it runs a
 given up.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from deconfound.errors import DeconfoundError
+from deconfound.store.manifest import Tokens
 from deconfound.store.parcel import Parcel
 
 ALONE, GIVEN_UP = 2, 4
@@ -27,12 +29,13 @@ class Status:
     unavailable: DeconfoundError | None = None
     halted: DeconfoundError | None = None
     notes: list[str] = field(default_factory=list)
+    spent: Tokens = field(default_factory=Tokens)
 
 
 class Ledger:
-    def open(self, assignment: Parcel[Any]) -> None:
-        """Begin a stage."""
-        self._assignment = assignment
+    def open(self, assignment: Parcel[Any], allowance: float = math.inf) -> None:
+        """Begin a stage, which may spend `allowance` tokens."""
+        self._assignment, self._allowance, self._reserved = assignment, allowance, 0
         self._status = Status()
         self._strikes: Counter[str] = Counter()
         self._finished: set[str] = set()
@@ -67,6 +70,15 @@ class Ledger:
         self._unavailable_in_a_row += 1
         if self._unavailable_in_a_row >= _OUTAGE:
             self.halt(unavailable)
+
+    def reserve(self, tokens: int) -> bool:
+        fits = self._status.spent.total + self._reserved + tokens <= self._allowance
+        self._reserved += tokens * fits
+        return fits
+
+    def spend(self, prompt: int, generated: int, released: int) -> None:
+        self._status.spent += Tokens(prompt=prompt, generated=generated)
+        self._reserved -= released
 
     def note(self, text: str) -> None:
         if text not in self._status.notes:

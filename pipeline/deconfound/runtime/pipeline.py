@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 
 from deconfound.analysis.summary import Summary
@@ -13,6 +14,7 @@ from deconfound.hashing import digest
 from deconfound.job import Job
 from deconfound.methods.table import METHODS
 from deconfound.report.publish import publish
+from deconfound.runtime.calibration import calibrate
 from deconfound.runtime.credentials import credentials
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.runner import Runner, missing
@@ -24,6 +26,7 @@ from deconfound.store.location import Location
 from deconfound.store.manifest import ArmsRecord, DemonstrationCount, Manifest, PerturbationCount
 from deconfound.store.redaction import redact
 from deconfound.store.run_folder import RunFolder
+from deconfound.store.schemas import CALIBRATED
 from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
 from deconfound.training.stored import epoch_losses
@@ -74,7 +77,9 @@ def _begin(stages: Stages) -> Manifest:
     plan, folder, job = stages.plan, stages.folder, stages.plan.job
     previous, stored = folder.read_manifest(), folder.stored_methods()
     stages.settle_precision()
-    determinants = {name: plan.determinants(name) for name in METHODS if name in {*job.methods, *stored}}
+    methods = [*job.methods, *(name + CALIBRATED for name in job.calibrated)]
+    determinants = {name: plan.determinants(name) for name in sorted({*methods, *stored})}
+    stages.runner.spent = previous.spent if previous else {}
     model, encoder = plan.records()
     if previous and stored:
         folder.require_unchanged({name: previous.determinants[name] for name in stored}, determinants)
@@ -85,7 +90,8 @@ def _begin(stages: Stages) -> Manifest:
             "versions": _versions(),
             "model": model,
             "encoder": encoder,
-            "methods": list(job.methods),
+            "methods": methods,
+            "spent": stages.runner.spent,
             "labels": list(job.task.labels),
             "determinants": determinants,
             "fingerprints": {name: digest(values) for name, values in determinants.items()},
@@ -94,6 +100,7 @@ def _begin(stages: Stages) -> Manifest:
         }
     )
     folder.write_manifest(manifest)
+    stages.runner.record = partial(_record, stages, manifest)
     folder.write_job(redact(job.model_dump(mode="json")))
     for stale in (folder.summary, folder.report):  # they may say "complete" of fewer methods
         stale.delete()
@@ -107,19 +114,23 @@ def _compute(stages: Stages, manifest: Manifest) -> None:
     examples = stages.examples()
     manifest.examples, manifest.perturbations = len(examples), plan.counts
     folder.write_examples(examples)
-    _answer(stages, manifest, "Answering", folder.predictions, Workload.of(examples, plan.job.methods))
+    workload = Workload.of(examples, plan.job.methods)
+    _answer(stages, manifest, "Answering", folder.predictions, workload)
+    calibrate(plan.job, folder, folder.predictions, workload)
     if plan.arms.strategies:
         workload = _arms_to_answer(stages)
         arms = [arm for shard in workload.shards for arm in shard]
         asked = Counter(method for arm in arms for method in workload.methods(arm))
-        manifest.arms.rows = {method: asked[method] for method in plan.job.methods}
+        manifest.arms.rows = {name: asked[name.removesuffix(CALIBRATED)] for name in manifest.methods}
         folder.write_examples([*examples, *arms])
         _answer(stages, manifest, "Answering ADCE's variants", folder.arm_predictions, workload)
+        calibrate(plan.job, folder, folder.arm_predictions, workload)
 
 
 def _arms_to_answer(stages: Stages) -> Workload:
-    """Each method answers the variants of the originals that it got right, and no others."""
-    plan, right = stages.plan, stages.folder.right_originals()
+    """Each method answers only the variants of originals that it, or its calibrated twin, got right."""
+    plan = stages.plan
+    right = {(id, name.removesuffix(CALIBRATED)) for id, name in stages.folder.right_originals()}
 
     def methods(example: Example) -> tuple[str, ...]:
         return tuple(name for name in plan.job.methods if (example.source_id, name) in right)
@@ -137,7 +148,8 @@ def _answer(stages: Stages, manifest: Manifest, title: str, shards: Shards, work
     """Prepare only what the methods with missing rows need."""
     plan, folder = stages.plan, stages.folder
     _record(stages, manifest)
-    lacking = {name for items in missing(shards, workload).values() for _, names in items for name in names}
+    todo = missing(shards, workload)
+    lacking = {name for items in todo.values() for _, names in items for name in names}
     if not (methods := tuple(name for name in plan.job.methods if name in lacking)):
         return
     demonstrations: list[Example] = []
@@ -153,7 +165,7 @@ def _answer(stages: Stages, manifest: Manifest, title: str, shards: Shards, work
         aligned = stages.aligned_encoder(demonstrations)
         manifest.alignment_losses = epoch_losses(aligned) if aligned else []
     _record(stages, manifest)
-    stages.answers(title, shards, workload, methods, demonstrations, aligned)
+    stages.answers(title, shards, workload, todo, methods, demonstrations, aligned)
 
 
 def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:
@@ -182,7 +194,9 @@ def _finish(stages: Stages, manifest: Manifest) -> Summary:
 
 @contextmanager
 def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[Stages]:
-    with Runner([folder.root, *filter(None, [cache])], credentials(plan.job)) as runner:
+    with Runner(
+        [folder.root, *filter(None, [cache])], credentials(plan.job), plan.job.budget.tokens
+    ) as runner:
         for warning in plan.warnings:
             runner.note(warning)
         yield Stages(plan, folder, cache, runner, dict(plan.previous.stages if plan.previous else {}))

@@ -68,7 +68,8 @@ def place_model(
     model: ModelSettings, nodes: Sequence[Nodes], *, computes: bool, many_samples: bool = True
 ) -> Placement:
     """`computes` is whether the actor does tensor work, rather than only waiting for an endpoint."""
-    gpus = model.gpus if model.gpus is not None else 0 if model.is_endpoint else default_gpus(nodes)
+    on_cpu = model.is_endpoint or model.dtype == "int8"
+    gpus = model.gpus if model.gpus is not None else 0 if on_cpu else default_gpus(nodes)
     concurrency = model.concurrency or _CONCURRENCY[choose_engine(model, gpus)][many_samples]
     return place(nodes, model.pool_size, gpus, concurrency, computes=computes)
 

@@ -18,6 +18,7 @@ from deconfound.runtime.variants import Variants, rule_variants
 from deconfound.store.baseline import Baseline
 from deconfound.store.manifest import Determinants, Manifest, ModelRecord, PerturbationCount
 from deconfound.store.redaction import redact
+from deconfound.store.schemas import CALIBRATED
 from deconfound.tasks.example import Example, is_arm
 from deconfound.tasks.prompts import templates
 
@@ -140,6 +141,7 @@ class Plan:
         }
 
     def determinants(self, name: str) -> Determinants:
+        name = name.removesuffix(CALIBRATED)
         method = METHODS[name]
         found = self.generation | self._test_data
         if method.few_shot:
@@ -148,7 +150,7 @@ class Plan:
             }
         if self.uses_encoder([name]):
             found |= self.encoder_identity
-        return found | {key: self._setting(key) for key in method.reads}
+        return found | {key: self._setting(key) for key in method.keys(self.job.sampling)}
 
     @property
     def encoder_identity(self) -> Determinants:

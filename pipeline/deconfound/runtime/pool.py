@@ -41,7 +41,9 @@ def run_pool(
             if not execution.done():  # actors save what they have, and skip the rest
                 with suppress(ray.exceptions.RayError):
                     ray.get(ledger.halt.remote(Incomplete("The run was stopped.")))
-                wait([execution], _SECONDS_TO_SAVE)
+                    wait([execution], _SECONDS_TO_SAVE)
+                    with suppress(DeconfoundError):
+                        watch(ray.get(ledger.status.remote()))
         if not status.halted and (error := execution.exception()):
             cause = str(error).strip().partition("\n")[0]
             raise DeconfoundError(

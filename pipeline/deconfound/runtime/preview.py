@@ -2,30 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean
+from dataclasses import dataclass
 
 from deconfound.job import Job
-from deconfound.methods.library import Library
-from deconfound.methods.table import METHODS, Call
+from deconfound.models.settings import Prices
+from deconfound.runtime.estimate import Cost, Estimate
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.variants import rewrites
 from deconfound.store.manifest import PerturbationCount
-from deconfound.tasks.example import Example
 from deconfound.tasks.prompts import Prompt
-
-_SAMPLE = 100
-_CHARACTERS_PER_TOKEN = 4
-_UNWRITTEN = "(a chain of thought that the model will write, of about this length or somewhat longer)"
-
-
-@dataclass(frozen=True)
-class Cost:
-    method: str
-    generations: int
-    prompt_tokens: int
-    most_generated_tokens: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +21,7 @@ class Preview:
     prompts: list[tuple[list[str], Prompt]]
     """Each distinct prompt for the first example, with the methods that send it."""
     costs: list[Cost]
+    prices: Prices | None
     notes: list[str]
 
 
@@ -43,31 +29,17 @@ def preview(job: Job) -> Preview:
     plan = Plan(job)
     plan.validate()
     examples = plan.arms.merged_with(plan.variants.merged_with(plan.test))
-    stand_ins = [replace(e, reasoning=e.reasoning or _UNWRITTEN) for e in plan.candidates]
-    library = Library(job.task, job.demonstrations, stand_ins)
-    count, context = _token_counter(plan)
-    sample = [*examples[:: -(-len(examples) // _SAMPLE)]]
-    longest = max(examples, key=lambda example: sum(map(len, example.fields.values())))
-
-    def calls(name: str, example: Example) -> Sequence[Call]:
-        shown = library.random(job.seed, library.kin(example)) if METHODS[name].few_shot else []
-        return METHODS[name].calls(job.task, job.sampling, shown, example, _UNWRITTEN)
-
-    costs, prompts = [], dict[str, tuple[list[str], Prompt]]()
+    estimate = Estimate(plan)
+    costs = estimate.costs(examples)
+    prompts = dict[str, tuple[list[str], Prompt]]()
     for name in job.methods:
-        generations = len(examples) * sum(call.times * call.n for call in calls(name, examples[0]))
-        tokens = fmean(sum(call.times * count(call.prompt) for call in calls(name, e)) for e in sample)
-        costs.append(
-            Cost(name, generations, round(tokens * len(examples)), generations * job.sampling.max_tokens)
-        )
-        for call in calls(name, examples[0]):
+        for call in estimate.calls(name, examples[0]):
             prompts.setdefault(repr(call.prompt), ([], call.prompt))[0].append(name)
 
-    notes = plan.warnings
-    needed = (
-        max(count(call.prompt) for name in job.methods for call in calls(name, longest))
-        + job.sampling.max_tokens
-    )
+    notes = plan.warnings + _cost_notes(job, costs)
+    longest = max(examples, key=lambda example: sum(map(len, example.fields.values())))
+    sent = (call.prompt for name in job.methods for call in estimate.calls(name, longest))
+    needed, context = max(map(estimate.prompt_tokens, sent)) + job.sampling.max_tokens, estimate.context
     if context and needed > context:
         notes.append(
             f'Example "{longest.id}" needs about {needed:,} tokens, and the context is {context:,}. '
@@ -86,18 +58,21 @@ def preview(job: Job) -> Preview:
     notes += [f"{key} is not set. The run will need it." for key in sorted(keys - {*os.environ})]
     ruled = [count for count in plan.counts if count.name not in names]
     return Preview(
-        Counter(e.variant for e in examples), len(stand_ins), ruled, list(prompts.values()), costs, notes
+        Counter(e.variant for e in examples),
+        len(plan.candidates),
+        ruled,
+        list(prompts.values()),
+        costs,
+        job.model.prices,
+        notes,
     )
 
 
-def _token_counter(plan: Plan) -> tuple[Callable[[Prompt], int], int | None]:
-    """By the model's own tokenizer where it has one, with its context length."""
-    model = plan.job.model
-    if plan.model is None:
-        return lambda prompt: sum(
-            len(m["content"]) // _CHARACTERS_PER_TOKEN + 4 for m in prompt
-        ), model.context
-    from deconfound.models.chat import ChatTemplate
-
-    template = ChatTemplate(model.model_copy(update={"revision": plan.model.revision}))
-    return lambda prompt: len(template.encode(template.render(prompt))), template.context
+def _cost_notes(job: Job, costs: list[Cost]) -> list[str]:
+    notes = ["Adaptive sampling will take fewer tokens than these."] * job.sampling.adaptive
+    likely = sum(cost.prompt_tokens + cost.generated_tokens for cost in costs)
+    if job.budget.tokens and likely > job.budget.tokens:
+        notes.append(
+            f"The run may stop early: budget.tokens is {job.budget.tokens:,}, and it needs about {likely:,}."
+        )
+    return notes

@@ -1,8 +1,10 @@
 """Runs stages to their end. Ray starts only when some stage has work left."""
 
+import math
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
@@ -16,24 +18,31 @@ from deconfound.runtime.placement import Nodes, Placement, survey
 from deconfound.runtime.session import ray_session
 from deconfound.runtime.stage import CRASHED, Item, Stage, Workload
 from deconfound.store.location import Location
+from deconfound.store.manifest import Tokens
 from deconfound.store.parcel import Parcel
 from deconfound.store.shards import Shards
 from deconfound.tasks.example import Example
 
 Todo = dict[int, list[tuple[Example, tuple[str, ...]]]]
 """By shard, the examples that lack rows, each with the methods that it lacks."""
+_SECONDS_BETWEEN_RECORDS = 10
 _KILLERS_OF_A_BROKEN_POOL = 3
 _KILLERS_IN_A_ROW = 16
 """Of a pool that broke after it had worked. Fewer may be one large example with its variants."""
 
 
 class Runner(ExitStack):
-    def __init__(self, shared: Sequence[Location], credentials: dict[str, str]) -> None:
+    def __init__(self, shared: Sequence[Location], credentials: dict[str, str], budget: int | None) -> None:
         """Workers must be able to see every folder in `shared`; the first takes Ray's log."""
         super().__init__()
         self._shared, self.credentials = shared, credentials
         self.progress = Progress()
         self.notes: list[str] = []
+        self._budget = budget
+        self.spent: dict[str, Tokens] = {}
+        """By stage, on top of what an earlier attempt put here."""
+        self.record: Callable[[], None] = lambda: None
+        """Called now and then during a stage, so that a killed driver forgets little of `spent`."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -49,27 +58,34 @@ class Runner(ExitStack):
         self.enter_context(ray_session(logs / "ray.log"))
         return survey()
 
-    def run(self, stage: Stage, workload: Workload, placement: Placement) -> None:
-        """Compute the rows that are missing, or raise. `placement` comes from `nodes`, so Ray is running."""
+    def run(self, stage: Stage, workload: Workload, todo: Todo, placement: Placement) -> None:
+        """Compute `todo`, the workload's missing rows, or raise. `placement` shows that Ray is running."""
         import ray
 
         from deconfound.runtime.actor import Assignment, pack
         from deconfound.runtime.pool import run_pool
 
-        todo = missing(stage.shards, workload)
         total, sizes = len(workload), list(map(len, todo.values()))
         done = total - sum(sizes)
         blocks = [
             pack(n, [Item(e, workload.related(e), methods) for e, methods in items])
             for n, items in todo.items()
         ]
-        del todo
-        assignment = Assignment(stage, placement.concurrency, tuple(map(_marker, self._shared)))
-        ray.get(self._ledger.open.remote(Parcel(assignment, self.credentials)))
+        todo.clear()
+        assignment = Assignment(stage, placement.concurrency, self._budget, tuple(map(_marker, self._shared)))
+        allowance = (self._budget or math.inf) - sum(tokens.total for tokens in self.spent.values())
+        ray.get(self._ledger.open.remote(Parcel(assignment, self.credentials), allowance))
+        before, recorded = self.spent.get(stage.title, Tokens()), time.monotonic()
         with self.progress.stage(stage.title, total, done) as update:
 
             def watch(status: Status) -> None:
+                nonlocal recorded
                 update(done + status.finished if status.ready else None)
+                if status.spent.total:
+                    self.spent[stage.title] = before + status.spent
+                    if time.monotonic() - recorded >= _SECONDS_BETWEEN_RECORDS:
+                        recorded = time.monotonic()
+                        self.record()
                 for note in status.notes:
                     self.note(note)
                 if len(status.given_up) >= _KILLERS_OF_A_BROKEN_POOL:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+from deconfound.models.llm import Meter
 from deconfound.store.shards import Row, Shards, shard_size
 from deconfound.tasks.example import Example
 
@@ -62,7 +63,7 @@ def _only_the_error(example: Example, flag: str) -> Row:
 class Stage:
     title: str
     shards: Shards
-    load: Callable[[], Worker]
+    load: Callable[[Meter], Worker]
     """Called once in each actor, on its event loop."""
     failure: Callable[[Example, str], Row] = _only_the_error
     """The columns of a row that can never be computed, given its flag."""

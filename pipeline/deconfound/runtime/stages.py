@@ -29,7 +29,8 @@ from deconfound.runtime.placement import (
     require_gpus,
 )
 from deconfound.runtime.plan import Plan, content_digest
-from deconfound.runtime.runner import Runner, missing
+from deconfound.runtime.rows import unanswered
+from deconfound.runtime.runner import Runner, Todo, missing
 from deconfound.runtime.stage import Stage, Worker, Workload
 from deconfound.runtime.variants import Variants, originals, rewrites, sibling_finder
 from deconfound.runtime.workers import (
@@ -41,7 +42,6 @@ from deconfound.runtime.workers import (
     Indexer,
     LLMRecipe,
     Rewriter,
-    unanswered,
 )
 from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
@@ -52,6 +52,8 @@ from deconfound.training.stored import is_trained
 
 FEWEST_PAIRS_TO_ALIGN = 32
 _TEXTS_PER_ENCODER = 64
+_FEWEST_FOR_AN_INDEX_POOL = 256
+"""Each answering actor embeds fewer demonstrations itself, sooner than a pool could start."""
 
 
 @dataclass
@@ -143,6 +145,7 @@ class Stages:
         title: str,
         shards: Shards,
         workload: Workload,
+        todo: Todo,
         methods: tuple[str, ...],
         demonstrations: Sequence[Example],
         aligned: Location | None,
@@ -155,14 +158,15 @@ class Stages:
         encoders = {
             tuned: EncoderRecipe(self._encoder_settings, aligned if tuned else None) for tuned in tunings
         }
-        index = self._index(demonstrations, methods, encoders) if searches else None
+        index = self._index(demonstrations, methods, encoders) if searches else {}
         load = partial(Answerer, job, demonstrations=demonstrations, encoders=encoders, index=index)
         stage = Stage(title, shards, load, partial(unanswered, job.task))
         sources = {e.id: (e,) for e in originals(self.plan.test)}
         workload = replace(workload, related=lambda e: () if e.id == e.source_id else sources[e.source_id])
-        self._generate(
+        self._run(
             stage,
             workload,
+            todo,
             encodes=bool(encoders),
             many_samples=any(METHODS[m].samples_many for m in methods),
         )
@@ -172,16 +176,18 @@ class Stages:
         demonstrations: Sequence[Example],
         methods: Sequence[str],
         encoders: Mapping[bool, EncoderRecipe],
-    ) -> Shards:
+    ) -> Shards | dict[str, EncoderRecipe]:
         retrieving = [encoders[METHODS[name].aligned] for name in methods if METHODS[name].retrieves]
         parts = {QUESTION: encoders[False]} | {encoder.chains: encoder for encoder in retrieving}
+        if len(demonstrations) < _FEWEST_FOR_AN_INDEX_POOL:
+            return parts
         name = digest(content_digest(demonstrations), self.plan.encoder_identity, self._job.task.fields)
         shards = self.folder.stage(f"index-{name[:16]}", Indexer.SCHEMA)
         workload = Workload.of(demonstrations, tuple(parts))
-        if missing(shards, workload):
+        if todo := missing(shards, workload):
             gpus = 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
             stage = Stage("Indexing", shards, partial(Indexer, self._job.task, parts))
-            self.runner.run(stage, workload, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
+            self.runner.run(stage, workload, todo, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
         return shards
 
     def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
@@ -209,16 +215,24 @@ class Stages:
             )
         return shards
 
-    def _generate(
-        self, stage: Stage, workload: Workload, *, encodes: bool = False, many_samples: bool = False
+    def _generate(self, stage: Stage, workload: Workload) -> None:
+        if todo := missing(stage.shards, workload):
+            self._run(stage, workload, todo)
+
+    def _run(
+        self,
+        stage: Stage,
+        workload: Workload,
+        todo: Todo,
+        *,
+        encodes: bool = False,
+        many_samples: bool = False,
     ) -> None:
         """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""
-        if not missing(stage.shards, workload):
-            return
         placement = self._placement(encodes=encodes, many_samples=many_samples)
         llm = self._llm(placement)
         load: Callable[..., Worker] = stage.load
-        self.runner.run(replace(stage, load=partial(load, llm=llm)), workload, placement)
+        self.runner.run(replace(stage, load=partial(load, llm=llm)), workload, todo, placement)
         if llm.cache:
             with suppress(OSError):  # only tidying, and it loses nothing
                 compact(llm.cache)

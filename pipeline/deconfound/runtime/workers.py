@@ -1,9 +1,9 @@
 """What an actor loads for each stage, and the rows that it computes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pkgutil import resolve_name
 from random import Random
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,25 +16,25 @@ from deconfound.methods.library import Library
 from deconfound.methods.table import METHODS
 from deconfound.models.cache import GenerationCache
 from deconfound.models.embedder import Embedder
+from deconfound.models.engine import Engine
 from deconfound.models.identity import Checkpoint, require_unchanged
-from deconfound.models.llm import LLM
+from deconfound.models.llm import LLM, Meter
 from deconfound.models.settings import EncoderSettings, ModelSettings
 from deconfound.perturb import Skipped, as_variants, perturb
 from deconfound.perturb.arms.rephrase import rephrase
 from deconfound.perturb.perturbation import Original
+from deconfound.runtime.rows import answered
 from deconfound.runtime.stage import Item
 from deconfound.store.location import Location
 from deconfound.store.schemas import EXAMPLES
 from deconfound.store.shards import Row, Shards, stage_schema
 from deconfound.tasks.example import Example
-from deconfound.tasks.grading import canonical, f1, is_correct
 from deconfound.tasks.prompts import Prompt, question
 from deconfound.tasks.task import Task
 from deconfound.tasks.thinking import without_thinking
 from deconfound.training.stored import local_copy
 
 QUESTION, CHAIN, REPHRASE = "question", "chain", "rephrase"
-K = TypeVar("K")
 _REWRITING_TEMPERATURE = 0.7
 """Whatever the job's own: at 0, each retry would repeat the draft that failed."""
 _REWRITING_TOKENS = 256
@@ -48,11 +48,23 @@ class LLMRecipe:
     cache: Location | None
     checkpoint: Checkpoint | None
 
-    def load(self) -> LLM:
-        llm = LLM.load(self.engine, self.settings, GenerationCache(self.cache) if self.cache else None)
+    def load(self, meter: Meter) -> LLM:
+        """Weights wait for the first miss where the cache may hold every reply."""
+        template = None
+        if not self.settings.is_endpoint:
+            from deconfound.models.chat import ChatTemplate
+
+            template = ChatTemplate(self.settings)
+        llm = LLM(self._start, template, GenerationCache(self.cache) if self.cache else None, meter)
+        if not (self.cache and self.checkpoint and self.cache.children()):
+            llm.engine()
+        return llm
+
+    def _start(self) -> Engine:
+        engine: Engine = resolve_name(self.engine)(self.settings)
         if self.checkpoint:
             require_unchanged(self.settings.name, self.checkpoint)
-        return llm
+        return engine
 
 
 @dataclass(frozen=True)
@@ -75,8 +87,8 @@ class EncoderRecipe:
 
 
 class _LLMWorker:
-    def __init__(self, llm: LLMRecipe) -> None:
-        self._llm = llm.load()
+    def __init__(self, llm: LLMRecipe, meter: Meter) -> None:
+        self._llm = llm.load(meter)
 
     def flush(self) -> None:
         self._llm.flush()
@@ -87,8 +99,8 @@ class Rewriter(_LLMWorker):
 
     SCHEMA = stage_schema(("variants", pa.list_(pa.struct(EXAMPLES))), ("skipped", pa.string()))
 
-    def __init__(self, job: Job, llm: LLMRecipe) -> None:
-        super().__init__(llm)
+    def __init__(self, job: Job, meter: Meter, llm: LLMRecipe) -> None:
+        super().__init__(llm, meter)
         self._job = job
 
     async def work(self, item: Item, method: str) -> Row:
@@ -133,8 +145,8 @@ class Demonstrator(_LLMWorker):
 
     SCHEMA = stage_schema(("text", pa.string()))
 
-    def __init__(self, job: Job, llm: LLMRecipe) -> None:
-        super().__init__(llm)
+    def __init__(self, job: Job, meter: Meter, llm: LLMRecipe) -> None:
+        super().__init__(llm, meter)
         worked = [example for example in job.task.worked_examples() if example.reasoning]
         library = Library(job.task, job.demonstrations.model_copy(update={"shots": len(worked) or 1}), worked)
         self._resources = Resources(job.task, job.sampling, job.seed, self._llm, library, {})
@@ -148,13 +160,12 @@ class Indexer:
 
     SCHEMA = stage_schema(("vector", pa.list_(pa.float32())))
 
-    def __init__(self, task: Task, encoders: Mapping[str, EncoderRecipe]) -> None:
-        self._task = task
-        self._encoders = _load_once(encoders)
+    def __init__(self, task: Task, parts: Mapping[str, EncoderRecipe], meter: Meter) -> None:
+        loaded = _load_once(parts.values())
+        self._task, self._encoders = task, {part: loaded[recipe.chains] for part, recipe in parts.items()}
 
     async def work(self, item: Item, method: str) -> Row:
-        text = question(self._task, item.example) if method == QUESTION else item.example.reasoning or ""
-        return {"vector": (await self._encoders[method]([text]))[0]}
+        return {"vector": (await self._encoders[method]([_indexed(self._task, item.example, method)]))[0]}
 
     def flush(self) -> None:
         """It keeps nothing but its rows."""
@@ -166,13 +177,22 @@ class Answerer(_LLMWorker):
     def __init__(
         self,
         job: Job,
+        meter: Meter,
         llm: LLMRecipe,
         demonstrations: Sequence[Example],
         encoders: Mapping[bool, EncoderRecipe],
-        index: Shards | None,
+        index: Shards | Mapping[str, EncoderRecipe],
     ) -> None:
-        super().__init__(llm)
-        vectors = _read_index(index, demonstrations) if index else {}
+        """`index` is the stored one, or the parts of one that is small enough to embed here."""
+        super().__init__(llm, meter)
+        loaded = _load_once(encoders.values())
+        if isinstance(index, Shards):
+            vectors = _read_index(index, demonstrations)
+        else:
+            vectors = {
+                part: loaded[recipe.chains].embed([_indexed(job.task, d, part) for d in demonstrations])
+                for part, recipe in index.items()
+            }
         library = Library(
             job.task,
             job.demonstrations,
@@ -181,47 +201,21 @@ class Answerer(_LLMWorker):
             chains={aligned: vectors[e.chains] for aligned, e in encoders.items() if e.chains in vectors},
             seed=job.seed,
         )
-        self._resources = Resources(
-            job.task, job.sampling, job.seed, self._llm, library, _load_once(encoders)
-        )
+        embedders = {aligned: loaded[recipe.chains] for aligned, recipe in encoders.items()}
+        self._resources = Resources(job.task, job.sampling, job.seed, self._llm, library, embedders)
 
     async def work(self, item: Item, method: str) -> Row:
         ctx = Context(item.example, self._resources, next(iter(item.related), None))
         prediction = await METHODS[method].answer(item.example, ctx)
-        responses = [reply.response for reply in ctx.replies]
-        completions = [completion for response in responses for completion in response.completions]
-        return (
-            asdict(prediction)
-            | await ctx.grading(graded, item.example, prediction.answer)
-            | {
-                "probability": None if prediction.answer is None else prediction.votes[prediction.answer],
-                "votes": sorted(prediction.votes.items(), key=lambda vote: -vote[1]),
-                "prompt_tokens": sum(response.prompt_tokens for response in responses),
-                "generated_tokens": sum(completion.tokens for completion in completions),
-                "requests": len(responses),
-                "reused_requests": sum(reply.reused for reply in ctx.replies),
-                "served_models": sorted({name for response in responses for name in response.served_models}),
-                "flags": ["cut-off"] if any(completion.cut_off for completion in completions) else [],
-            }
-        )
+        return await ctx.grading(answered, item.example, prediction, ctx.replies)
 
 
-def graded(task: Task, example: Example, answer: str | None) -> Row:
-    labelled = example.label is not None
-    return {name: getattr(example, name) for name in ("source_id", "variant", "group", "label")} | {
-        "answer_key": None if answer is None else canonical(task, answer),
-        "correct": is_correct(task, answer, example) if labelled else None,
-        "f1": f1(answer, example) if labelled and task.answer == "text" else None,
-    }
+def _indexed(task: Task, demonstration: Example, part: str) -> str:
+    return question(task, demonstration) if part == QUESTION else demonstration.reasoning or ""
 
 
-def unanswered(task: Task, example: Example, flag: str) -> Row:
-    return graded(task, example, None) | {"flags": [flag]}
-
-
-def _load_once(recipes: Mapping[K, EncoderRecipe]) -> dict[K, Embedder]:
-    loaded = {chains: recipe.load() for chains, recipe in {r.chains: r for r in recipes.values()}.items()}
-    return {key: loaded[recipe.chains] for key, recipe in recipes.items()}
+def _load_once(recipes: Iterable[EncoderRecipe]) -> dict[str, Embedder]:
+    return {chains: recipe.load() for chains, recipe in {r.chains: r for r in recipes}.items()}
 
 
 def _read_index(index: Shards, demonstrations: Sequence[Example]) -> dict[str, np.ndarray]:

@@ -29,6 +29,18 @@ class DemonstrationCount(BaseModel):
     rationalised: int
 
 
+class Tokens(BaseModel):
+    prompt: int = 0
+    generated: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(prompt=self.prompt + other.prompt, generated=self.generated + other.generated)
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.generated
+
+
 class ArmsRecord(BaseModel):
     strategies: list[str] = []
     unchanged: dict[str, int] = {}
@@ -56,6 +68,8 @@ class Manifest(BaseModel):
     perturbations: list[PerturbationCount] = []
     demonstrations: DemonstrationCount | None = None
     alignment_losses: list[float] = []
+    spent: dict[str, Tokens] = {}
+    """By stage, what engines read and wrote for this folder. What the cache answered is free."""
     notes: list[str] = []
 
     def expected_rows(self, method: str) -> int | None:

@@ -4,16 +4,23 @@ import pyarrow as pa
 
 _TEXTS = pa.list_(pa.string())
 _GENERATIONS = pa.list_(pa.struct([("text", pa.string()), ("cut_off", pa.bool_()), ("answer", pa.string())]))
+_VOTES = pa.list_(pa.struct([("answer", pa.string()), ("weight", pa.float64())]))
 _CLUSTER = pa.struct(
     [
         ("centre", pa.int32()),
         ("members", pa.list_(pa.int32())),
         ("weight", pa.float64()),
+        ("verdict", pa.string()),
+        ("answer", pa.string()),
+        ("votes", _VOTES),
         ("demonstrations", _TEXTS),
         ("generations", _GENERATIONS),
     ]
 )
+_CHAIN_COUNTS = [(name, pa.int32()) for name in ("asked", "judged", "overturned", "helped", "harmed")]
 
+CALIBRATED = "-calibrated"
+"""Ends the name of a method's calibrated twin."""
 PREDICTIONS = pa.schema(
     [
         ("id", pa.string()),
@@ -34,11 +41,12 @@ PREDICTIONS = pa.schema(
         ("served_models", _TEXTS),
         ("flags", _TEXTS),
         ("error", pa.string()),
+        ("second_stage", pa.struct([*_CHAIN_COUNTS, ("sets", _TEXTS)])),
         ("demonstrations", _TEXTS),
         ("generations", _GENERATIONS),
         ("chains", _TEXTS),
         ("clusters", pa.list_(_CLUSTER)),
-        ("votes", pa.list_(pa.struct([("answer", pa.string()), ("weight", pa.float64())]))),
+        ("votes", _VOTES),
     ]
 )
 TRACE = ("demonstrations", "generations", "chains", "clusters", "votes")

@@ -38,15 +38,17 @@ class Shards:
 
     def append(self, number: int, rows: Sequence[Row]) -> None:
         """Add the rows that the shard doesn't hold yet."""
-        file = self._file(number)
-        saved = self._read(file) if file.exists() else self.schema.empty_table()
+        saved = self.read(number)
         known = set(keys(saved))
         new = pa.Table.from_pylist([r for r in rows if (r["id"], r["method"]) not in known], self.schema)
-        file.write_table(pa.concat_tables([saved, new], promote_options="default"))
+        self._file(number).write_table(pa.concat_tables([saved, new], promote_options="default"))
+
+    def read(self, number: int, columns: list[str] | None = None) -> pa.Table:
+        file = self._file(number)
+        return self._read(file, columns) if file.exists() else self.schema.empty_table()
 
     def saved(self, number: int) -> set[tuple[str, str]]:
-        file = self._file(number)
-        return set(keys(self._read(file, ["id", "method"]))) if file.exists() else set()
+        return set(keys(self.read(number, ["id", "method"])))
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Every shard in order, a few at a time."""

@@ -1,6 +1,6 @@
 """Every prompt that a method sends, as chat turns: each demonstration is one exchange."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypedDict
 
 from deconfound.tasks.example import Example
@@ -13,6 +13,15 @@ class Message(TypedDict):
 
 
 Prompt = tuple[Message, ...]
+Asking = Callable[[Task, Sequence[Example], Example], Prompt]
+"""From a task, its demonstrations and an example to a prompt."""
+ANSWER_LEAD = "The answer is"
+CHARACTERS_PER_TOKEN, _TOKENS_PER_TURN = 4, 4
+
+
+def rough_tokens(prompt: Prompt) -> int:
+    """For a model whose tokenizer is not at hand."""
+    return sum(len(message["content"]) // CHARACTERS_PER_TOKEN + _TOKENS_PER_TURN for message in prompt)
 
 
 def chat(system: str, exchanges: Iterable[tuple[str, str]], question: str) -> Prompt:
@@ -100,7 +109,13 @@ def _line(name: str, text: str) -> str:
 
 
 def verdict(example: Example) -> str:
-    return f"The answer is {example.label}."
+    return f"{ANSWER_LEAD} {example.label}."
+
+
+def endings(answers: Sequence[str]) -> list[str]:
+    """What follows `ANSWER_LEAD` for each answer. The full stop is needed only where one begins another."""
+    nested = any(a != b and b.startswith(a) for a in answers for b in answers)
+    return [f" {answer}{'.' * nested}" for answer in answers]
 
 
 def _form(task: Task) -> str:

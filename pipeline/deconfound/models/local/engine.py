@@ -9,9 +9,10 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from deconfound.models.engine import Completion, EngineDead, Request, Response
+from deconfound.models.engine import EngineDead, Request, Response, Scoring
 from deconfound.models.local.attention import Unfit
-from deconfound.models.local.batcher import Batcher, Scheduler
+from deconfound.models.local.batcher import Batcher, Scheduler, Waiting
+from deconfound.models.local.int8 import PROBE, quantise
 from deconfound.models.local.model import PackedModel
 from deconfound.models.local.stock import StockScheduler
 from deconfound.models.local.tree import Vocabulary
@@ -25,32 +26,39 @@ logger = logging.getLogger(__name__)
 class TransformersEngine:
     def __init__(self, settings: ModelSettings) -> None:
         self._scheduler = _scheduler(settings)
-        self._waiting: deque[Request] = deque()
-        self._futures: dict[int, asyncio.Future[tuple[Completion, ...]]] = {}
+        self._waiting: Waiting = deque()
+        self._futures: dict[int, asyncio.Future[Response]] = {}
         self._stepping: asyncio.Task[None] | None = None
         self._death: str | None = None
 
     async def sample(self, request: Request) -> Response:
-        if self._death:
-            raise EngineDead(self._death)
-        request = replace(request)  # a copy of our own, so that its identity can name it
-        future = self._futures[id(request)] = asyncio.get_running_loop().create_future()
-        self._waiting.append(request)
-        if self._stepping is None or self._stepping.done():
-            self._stepping = asyncio.create_task(self._step_until_idle())
-        return Response(await future, prompt_tokens=len(request.token_ids or ()))
+        return await self._submit(request)
+
+    async def score(self, request: Scoring) -> Response:
+        return await self._submit(request)
 
     async def close(self) -> None:
         if self._stepping:
             self._stepping.cancel()
 
+    async def _submit(self, request: Request | Scoring) -> Response:
+        if self._death:
+            raise EngineDead(self._death)
+        request = replace(request)  # a copy of our own, so that its identity can name it
+        future: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        self._futures[id(request)] = future
+        self._waiting.append(request)
+        if self._stepping is None or self._stepping.done():
+            self._stepping = asyncio.create_task(self._step_until_idle())
+        return await future
+
     async def _step_until_idle(self) -> None:
         try:
             while self._futures:
-                for request, completions in await compute(self._scheduler.step, self._waiting):
+                for request, response in await compute(self._scheduler.step, self._waiting):
                     future = self._futures.pop(id(request))
                     if not future.cancelled():
-                        future.set_result(completions)
+                        future.set_result(response)
         except Exception as error:  # out of memory, most often: the batch is in an unknown state
             self._death = f"The transformers engine stopped: {error!r}"
             for future in self._futures.values():
@@ -60,10 +68,14 @@ class TransformersEngine:
 
 def _scheduler(settings: ModelSettings) -> Scheduler:
     model = load_model(settings)
-    vocabulary = _vocabulary(AutoTokenizer.from_pretrained(settings.name, revision=settings.revision), model)
+    tokenizer = AutoTokenizer.from_pretrained(settings.name, revision=settings.revision)
+    vocabulary = _vocabulary(tokenizer, model)
+    if settings.dtype == "int8":
+        divergence = quantise(model, tokenizer.encode(PROBE), settings.name)
+        logger.warning("In int8, %s differs from float32 by %.3f nats a token.", settings.name, divergence)
     pack_weights(model)
     try:
-        return Batcher(PackedModel(model, settings.context), vocabulary)
+        return Batcher(PackedModel(model, settings.context), vocabulary, settings.prefix_cache_tokens)
     except Unfit as reason:
         logger.warning(
             "%s runs on stock attention, one request at a time, which is several times slower: %s.",

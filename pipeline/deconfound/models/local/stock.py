@@ -1,26 +1,34 @@
 """The fallback for any architecture: transformers' own `generate`, one request at a time."""
 
-from collections import deque
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, StoppingCriteriaList
 
-from deconfound.models.engine import Completion, Request
-from deconfound.models.local.batcher import Finished
+from deconfound.models.engine import Completion, Request, Response, Scoring
+from deconfound.models.local.batcher import Finished, Waiting
 from deconfound.models.local.tree import Vocabulary
 
 
 class StockScheduler:
     def __init__(self, model: Any, vocabulary: Vocabulary) -> None:
         self._model, self._vocabulary = model, vocabulary
-        model.generation_config = GenerationConfig(
-            pad_token_id=0
-        )  # without the model's own top-k and penalties
+        model.generation_config = GenerationConfig(pad_token_id=0)  # drops its own top-k and penalties
 
     @torch.inference_mode()
-    def step(self, waiting: deque[Request]) -> Finished:
+    def step(self, waiting: Waiting) -> Finished:
         request = waiting.popleft()
+        if isinstance(request, Scoring):
+            scores = (self._score(request.token_ids, tokens) for tokens in request.continuations)
+            return [(request, request.response(scores))]
+        return [(request, self._sample(request))]
+
+    def _score(self, prompt: tuple[int, ...], continuation: tuple[int, ...]) -> float:
+        tokens = torch.tensor([prompt + continuation[:-1]], device=self._model.device)
+        logits = self._model(tokens).logits[0, -len(continuation) :].float()
+        return float(logits.log_softmax(-1)[range(len(continuation)), list(continuation)].sum())
+
+    def _sample(self, request: Request) -> Response:
         prompts = torch.tensor([request.token_ids] * request.n, device=self._model.device)
         finished: dict[int, Completion] = {}
 
@@ -39,4 +47,4 @@ class StockScheduler:
             stopping_criteria=StoppingCriteriaList([is_finished]),
             **(sampling if request.temperature else {"do_sample": False}),
         )
-        return [(request, tuple(finished[sample] for sample in range(request.n)))]
+        return Response(tuple(finished[sample] for sample in range(request.n)), request.length)

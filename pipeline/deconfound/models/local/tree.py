@@ -1,9 +1,6 @@
-"""The samples of one request, as a tree.
+"""A prompt's continuations as a tree: those that agree so far are one branch, and one row of the batch."""
 
-Samples that agree so far are one branch, and cost one row of the batch. Each still draws its own
-token, so they are distributed exactly as independent samples are.
-"""
-
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from deconfound.models.engine import Completion, Request
+from deconfound.models.engine import Completion, Request, Response, Scoring
 from deconfound.models.local.attention import Decode
 from deconfound.models.local.sampling import draw, nucleus
 
@@ -37,42 +34,51 @@ class Vocabulary:
 @dataclass(frozen=True)
 class _Branch:
     tokens: tuple[int, ...]
-    samples: list[int]
+    members: list[int]
 
 
-class Tree:
-    def __init__(self, request: Request, vocabulary: Vocabulary, prompt: Tensor, memory: Tensor) -> None:
+class Tree(ABC):
+    def __init__(self, request: Request | Scoring, prompt: Tensor, memory: Tensor) -> None:
         self.request = request
-        self._vocabulary, self._prompt, self._memory = vocabulary, prompt, memory
-        self._generator = torch.Generator().manual_seed(request.seed)
+        self._prompt, self._memory = prompt, memory
         self._branches = [_Branch((), list(range(request.n)))]
-        self._finished: dict[int, Completion] = {}
 
     @property
-    def completions(self) -> tuple[Completion, ...] | None:
-        return None if self._branches else tuple(self._finished[i] for i in range(self.request.n))
+    def is_finished(self) -> bool:
+        return not self._branches
 
     def segment(self) -> Decode:
         live = self._memory[:, :, : len(self._branches), :, : len(self._branches[0].tokens)]
         return Decode([branch.tokens[-1] for branch in self._branches], self._prompt, live)
 
     def grow(self, logits: Tensor) -> None:
-        """Draw every live sample's next token from its branch's row of `logits`."""
-        uniforms = torch.rand(self.request.n, generator=self._generator, dtype=torch.float64)
-        candidates = nucleus(logits, self.request.temperature, self.request.top_p)
-        drawn = draw(*candidates, uniforms.to(logits.device)[None]).tolist()
+        """Extend every live continuation by a token. `logits` has a row for each branch."""
+        chosen = self._choose(logits)
         children: list[tuple[int, _Branch]] = []
         for row, branch in enumerate(self._branches):
             by_token = defaultdict(list)
-            for sample in branch.samples:
-                by_token[drawn[row][sample]].append(sample)
-            for token, samples in by_token.items():
-                child = _Branch((*branch.tokens, token), samples)
-                if completion := self._vocabulary.completion(child.tokens, self.request):
-                    self._finished.update(dict.fromkeys(samples, completion))
-                else:
-                    children.append((row, child))
+            for member in branch.members:
+                by_token[chosen[member]].append(member)
+            for token, members in by_token.items():
+                tokens = (*branch.tokens, token)
+                if live := self._going_on(tokens, members):
+                    children.append((row, _Branch(tokens, live)))
         self._seat(children)
+
+    @abstractmethod
+    def response(self) -> Response: ...
+
+    @abstractmethod
+    def _choose(self, logits: Tensor) -> dict[int, int]:
+        """The next token of each live member."""
+
+    @abstractmethod
+    def _going_on(self, tokens: tuple[int, ...], members: list[int]) -> list[int]:
+        """The members that do not end with `tokens`."""
+
+    def _rows(self) -> list[tuple[int, int]]:
+        """Each live member, with its branch's row."""
+        return [(member, row) for row, branch in enumerate(self._branches) for member in branch.members]
 
     def _seat(self, children: list[tuple[int, _Branch]]) -> None:
         """Put the branches in the memory's first rows, copying only those that can't keep their parent's."""
@@ -84,8 +90,59 @@ class Tree:
             else:
                 moving.append((parent, child))
         free = [row for row in range(len(children)) if row not in seated]
-        if moving:
-            written = self._memory[..., : len(self._branches[0].tokens), :]
-            written[:, :, free] = written[:, :, [parent for parent, _ in moving]]
-        seated.update(zip(free, (child for _, child in moving), strict=True))
+        written = self._memory[..., : len(self._branches[0].tokens), :]
+        for row, (parent, child) in zip(free, moving, strict=True):
+            written[:, :, row] = written[:, :, parent]
+            seated[row] = child
         self._branches = [seated[row] for row in range(len(children))]
+
+
+class SampleTree(Tree):
+    """Each sample draws its own token, which splits a branch multinomially, as independent samples would."""
+
+    request: Request
+
+    def __init__(self, request: Request, prompt: Tensor, memory: Tensor, vocabulary: Vocabulary) -> None:
+        super().__init__(request, prompt, memory)
+        self._vocabulary = vocabulary
+        self._generator = torch.Generator().manual_seed(request.seed)
+        self._finished: dict[int, Completion] = {}
+
+    def response(self) -> Response:
+        return Response(tuple(self._finished[i] for i in range(self.request.n)), self.request.length)
+
+    def _choose(self, logits: Tensor) -> dict[int, int]:
+        uniforms = torch.rand(self.request.n, generator=self._generator, dtype=torch.float64)
+        candidates = nucleus(logits, self.request.temperature, self.request.top_p)
+        drawn = draw(*candidates, uniforms.to(logits.device)[None]).tolist()
+        return {member: drawn[row][member] for member, row in self._rows()}
+
+    def _going_on(self, tokens: tuple[int, ...], members: list[int]) -> list[int]:
+        if completion := self._vocabulary.completion(tokens, self.request):
+            self._finished.update(dict.fromkeys(members, completion))
+            return []
+        return members
+
+
+class ScoreTree(Tree):
+    """Follows given continuations, and adds up their log-probabilities."""
+
+    request: Scoring
+
+    def __init__(self, request: Scoring, prompt: Tensor, memory: Tensor) -> None:
+        super().__init__(request, prompt, memory)
+        self._scores = [0.0] * request.n
+
+    def response(self) -> Response:
+        return self.request.response(self._scores)
+
+    def _choose(self, logits: Tensor) -> dict[int, int]:
+        log_probabilities, depth = logits.log_softmax(-1), len(self._branches[0].tokens)
+        chosen = {}
+        for member, row in self._rows():
+            chosen[member] = self.request.continuations[member][depth]
+            self._scores[member] += log_probabilities[row, chosen[member]].item()
+        return chosen
+
+    def _going_on(self, tokens: tuple[int, ...], members: list[int]) -> list[int]:
+        return [member for member in members if self.request.continuations[member] != tokens]

@@ -1,5 +1,6 @@
 """Loading a model's weights in the form that this machine multiplies fastest."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -16,19 +17,17 @@ _TYPICAL_ROWS = 64
 def load_model(settings: ModelSettings) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    on_gpu = torch.cuda.is_available() and settings.gpus != 0
+    on_gpu = torch.cuda.is_available() and settings.gpus != 0 and settings.dtype != "int8"
     if on_gpu and (settings.gpus or 1) > 1:
         raise InputError("model.gpus: the transformers engine uses one GPU per replica. Use vllm for more.")
-    dtype = "float32" if settings.dtype == "auto" and not on_gpu else settings.dtype
+    dtype = "float32" if settings.dtype in ("auto", "int8") and not on_gpu else settings.dtype
     try:
         model: Any = AutoModelForCausalLM.from_pretrained(
             settings.name, revision=settings.revision, dtype=dtype, **settings.engine_args
         )
     except (OSError, TypeError, ValueError) as error:
-        if (
-            getattr(error, "errno", None) or "connect" in str(error).lower()
-        ):  # a disk or a network: it may pass
-            raise
+        if getattr(error, "errno", None) or "connect" in str(error).lower():
+            raise  # a disk or a network: it may pass
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"model.name: transformers cannot load {settings.name} as a causal language model: {cause} "
@@ -43,6 +42,7 @@ class _PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
+        self.weight = torch.empty(0)  # some architectures ask a layer for its precision
         self._bias = None if linear.bias is None else linear.bias.detach()
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -50,22 +50,21 @@ class _PackedLinear(nn.Module):
         return output
 
 
-def pack_weights(model: Any) -> None:
-    """The operators are private to torch, so a model that they fail on keeps its plain layers."""
-    if model.device.type != "cpu" or model.dtype != torch.float32:
-        return
-    probe = torch.tensor([[5, 6]])
-    originals = [
-        (parent, name, child)
+def linear_layers(model: Any) -> list[tuple[nn.Module, str]]:
+    """As parent and name, so that each layer's memory is free once it has been replaced."""
+    return [
+        (parent, name)
         for parent in model.modules()
         for name, child in parent.named_children()
         if type(child) is nn.Linear
     ]
-    try:
-        for parent, name, linear in originals:
-            setattr(parent, name, _PackedLinear(linear))
-        with torch.inference_mode():
-            model(probe)
-    except (AttributeError, RuntimeError, TypeError):
-        for parent, name, linear in originals:
-            setattr(parent, name, linear)
+
+
+def pack_weights(model: Any) -> None:
+    """The operators are private to torch, so where they fail the layers stay plain."""
+    if model.device.type != "cpu" or model.dtype != torch.float32:
+        return
+    with suppress(AttributeError, RuntimeError, TypeError):
+        _PackedLinear(nn.Linear(2, 2))(torch.zeros(1, 2))
+        for parent, name in linear_layers(model):
+            setattr(parent, name, _PackedLinear(getattr(parent, name)))

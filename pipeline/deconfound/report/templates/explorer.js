@@ -55,6 +55,11 @@ function shownDemonstrations(title, ids) {
   return ids.length > 0 && element("details", "", element("summary", "", `${title} (${ids.length})`), element("ul", "", items));
 }
 
+function given(answers) {
+  if (!answers) return "Not asked: the winner was settled.";
+  return `Answers given this chain: ${answers.map(([a, share]) => `${a} ${percent(share)}`).join(", ") || "unreadable"}`;
+}
+
 function trace(method, row) {
   const clusters = row.clusters.map((cluster) =>
     element(
@@ -62,7 +67,7 @@ function trace(method, row) {
       "cluster",
       bar("of the chains, such as:", cluster.weight),
       element("p", "said", cluster.chain),
-      element("p", "note", `Answers given this chain: ${cluster.answers.map(([a, n]) => `${spoken(a)} × ${n}`).join(", ")}`),
+      element("p", "note", given(cluster.answers)),
       shownDemonstrations("Retrieved demonstrations", cluster.shown),
     ),
   );

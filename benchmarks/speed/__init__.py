@@ -1,0 +1,1 @@
+"""What sampling costs here, beside lm-eval and vLLM."""

@@ -1,0 +1,40 @@
+"""Whether Causal Prompting's second stage does anything but repeat its chain."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+_COUNTS = ("asked", "judged", "overturned", "helped", "harmed")
+
+
+class SecondStage(BaseModel):
+    """Counts of chains, one for each cluster."""
+
+    method: str
+    asked: int
+    judged: int
+    """Those that came to a verdict of their own, and got a readable answer."""
+    overturned: int
+    helped: int
+    """Overturned to the right answer."""
+    harmed: int
+    """Overturned from the right answer."""
+    sets: int
+    """Distinct sets of demonstrations in the whole run."""
+    sets_per_example: float
+    asked_per_example: float
+
+
+def second_stage(method: str, rows: pa.Table) -> SecondStage | None:
+    found = rows["second_stage"].drop_null()
+    if not len(found):
+        return None
+    counts = {name: pc.sum(pc.struct_field(found, name)).as_py() for name in _COUNTS}
+    sets = pc.list_flatten(pc.struct_field(found, "sets"))
+    return SecondStage(
+        method=method,
+        **counts,
+        sets=len(sets.unique()),
+        sets_per_example=len(sets) / len(found),
+        asked_per_example=counts["asked"] / len(found),
+    )

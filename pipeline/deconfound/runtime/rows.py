@@ -1,0 +1,81 @@
+"""A method's prediction as a row of `predictions/`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+from deconfound.hashing import digest
+from deconfound.methods.prediction import Intervention, Prediction
+from deconfound.models.llm import Reply
+from deconfound.store.shards import Row
+from deconfound.tasks.example import Example
+from deconfound.tasks.grading import canonical, f1, is_correct
+from deconfound.tasks.task import Task
+
+
+def answered(task: Task, example: Example, prediction: Prediction, replies: Sequence[Reply]) -> Row:
+    responses = [reply.response for reply in replies]
+    return (
+        graded(task, example, prediction.answer)
+        | voted(prediction.answer, prediction.votes)
+        | {
+            "demonstrations": prediction.demonstrations,
+            "generations": list(map(asdict, prediction.generations)),
+            "chains": prediction.chains,
+            "clusters": list(map(_cluster, prediction.clusters)),
+            "second_stage": _second_stage(task, example, prediction.clusters),
+            "prompt_tokens": sum(response.prompt_tokens for response in responses),
+            "generated_tokens": sum(response.generated_tokens for response in responses),
+            "requests": len(responses),
+            "reused_requests": sum(reply.reused for reply in replies),
+            "served_models": sorted({name for response in responses for name in response.served_models}),
+            "flags": ["cut-off"] * any(c.cut_off for response in responses for c in response.completions),
+        }
+    )
+
+
+def unanswered(task: Task, example: Example, flag: str) -> Row:
+    return graded(task, example, None) | {"flags": [flag]}
+
+
+def graded(task: Task, example: Example, answer: str | None) -> Row:
+    labelled = example.label is not None
+    return {name: getattr(example, name) for name in ("source_id", "variant", "group", "label")} | {
+        "answer_key": None if answer is None else canonical(task, answer),
+        "correct": is_correct(task, answer, example) if labelled else None,
+        "f1": f1(answer, example) if labelled and task.answer == "text" else None,
+    }
+
+
+def voted(answer: str | None, votes: Mapping[str, float]) -> Row:
+    return {
+        "answer": answer,
+        "probability": None if answer is None else votes[answer],
+        "votes": _ranked(votes),
+    }
+
+
+def _ranked(votes: Mapping[str, float]) -> list[tuple[str, float]]:
+    return sorted(votes.items(), key=lambda vote: -vote[1])
+
+
+def _cluster(c: Intervention) -> Row:
+    found = {"centre": c.centre, "members": c.members, "weight": c.weight, "verdict": c.verdict}
+    return found | (asdict(c.effect) | {"votes": _ranked(c.effect.votes)} if c.effect else {})
+
+
+def _second_stage(task: Task, example: Example, clusters: Sequence[Intervention]) -> Row | None:
+    """Counts of chains, which let a summary say what the second stage did without reading any trace."""
+    asked = [(c.verdict, c.effect) for c in clusters if c.effect]
+    if not asked:
+        return None
+    judged = [(before, effect.answer) for before, effect in asked if before and effect.answer]
+    overturned = [pair for pair in judged if canonical(task, pair[0]) != canonical(task, pair[1])]
+    graded = overturned if example.label is not None else []
+    return {
+        "asked": len(asked),
+        "judged": len(judged),
+        "overturned": len(overturned),
+        "helped": sum(is_correct(task, after, example) for _, after in graded),
+        "harmed": sum(is_correct(task, before, example) for before, _ in graded),
+        "sets": sorted({digest(sorted(effect.demonstrations))[:12] for _, effect in asked}),
+    }
