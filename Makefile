@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-cluster test-vllm
+.PHONY: demo test lint test-cluster test-vllm benchmark
 
 demo: .venv/package
 	$(BIN)/deconfound demo
@@ -25,6 +25,11 @@ test-cluster: .venv/tools
 test-vllm:
 	python="$$($(PYTHON) scripts/build_vllm_cpu.py)" && PYTHONPATH="$(CURDIR)/pipeline" "$$python" -m pytest -m vllm \
 		tests/models tests/test_vllm_job.py
+
+# Against lm-eval and vLLM, in about three quarters of an hour on two cores. OPTIONS go to benchmarks.speed.
+benchmark: .venv/package
+	$(INSTALL) 'lm-eval[hf]==0.4.13'
+	vllm="$$($(PYTHON) scripts/build_vllm_cpu.py)" && $(BIN)/python -m benchmarks.speed --vllm "$$vllm" $(OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

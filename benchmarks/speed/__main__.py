@@ -72,7 +72,7 @@ class Bench:
         return found
 
     def work(self, run: Timed) -> dict[str, Any]:
-        """The very prompts of a `cot-sc` run, the most typical in length first."""
+        """The very prompts of a `cot-sc` run."""
         job = deconfound.Job.model_validate(self.settings("cot-sc", self.options.originals))
         plan, template, shown = Plan(job), ChatTemplate(job.model), run.column("demonstrations")
         demonstrations, prompts = {d.id: d for d in plan.candidates}, []
@@ -151,15 +151,13 @@ def report(ours: dict[str, Timed], others: dict[str, dict[str, Any]], peak_flops
     print(f"causal against lm-eval's self-consistency: {pace['lm-eval'] / pace['causal']:.2f} times faster")
     print(f"the pipeline against the bare engine: {pace['cot-sc'] / pace['engine'] - 1:+.1%}")
     print(f"exact and adaptive: {paper.generated / cheap.generated:.1f} times fewer generated tokens")
-    print(
-        f"  the same answer on {paper.agreement(cheap)} of {paper.rows} rows; two seeds on {paper.agreement(again)}"
-    )
+    print(f"  the same answer on {paper.agreement(cheap)} of {paper.rows} rows")
+    print(f"  two seeds of the paper's settings agree on {paper.agreement(again)}")
     if flop := others["engine"].get("flop"):
         share = others["engine"]["product_seconds"] / others["engine"]["seconds"]
         print(f"matrix products take {share:.0%} of the bare engine's time")
-        print(
-            f"cot-sc reaches {flop / ours['cot-sc'].seconds / peak_flops:.0%} of {peak_flops / 1e9:.0f} GFLOP/s"
-        )
+        reached = flop / ours["cot-sc"].seconds
+        print(f"cot-sc reaches {reached / 1e9:.0f} GFLOP/s: {reached / peak_flops:.0%} of the limit")
 
 
 def main() -> None:
@@ -167,11 +165,11 @@ def main() -> None:
     option = parser.add_argument
     option("--gpu", action="store_true", help="deconfound on vLLM, and every tool on one GPU in bfloat16")
     option("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    option("--originals", type=int, default=6, help="each has about two variants (default: 6)")
+    option("--originals", type=int, default=5, help="each has about two variants (default: 5)")
     option("--training-rows", type=int, default=48, help="to write demonstrations from (default: 48)")
     option("--demonstrations", type=Path, help="an earlier run's demonstrations.jsonl, to use instead")
     option("--lm-eval-rows", type=int, default=2, help="those nearest the mean length (default: 2)")
-    option("--batches", type=int, nargs="+", default=[5, 10, 25, 50], help="lm-eval's batch sizes to try")
+    option("--batches", type=int, nargs="+", default=[10, 25, 50], help="lm-eval's batch sizes to try")
     option("--lm-eval", default=sys.executable, metavar="PYTHON", help="an interpreter that has lm-eval")
     option("--vllm", default=sys.executable, metavar="PYTHON", help="an interpreter that has vLLM")
     options = parser.parse_args()

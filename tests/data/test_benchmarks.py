@@ -105,6 +105,16 @@ def test_a_benchmark_has_its_published_rows_and_a_separate_training_split(load, 
     )
 
 
+def test_a_source_may_name_another_split(load):
+    scored = {example.group for example in load("arts-laptop").test}
+    development = load("arts-laptop", {"benchmark": "arts-laptop", "split": "dev"}).train
+    assert len(development) == 150
+    assert not scored & {example.group for example in development}
+    assert load("arts-laptop", {"benchmark": "arts-laptop", "split": "test"}).transductive
+    with pytest.raises(InputError, match=r"data\.train\.split: .* Use test or train\."):
+        load("mnli", {"benchmark": "mnli", "split": "dev"})
+
+
 def test_arts_flips_the_label_only_where_it_reverses_an_opinion_on_the_target(load):
     assert flips(load("arts-laptop").test) == {"reverse-target": 466 - 61}
 

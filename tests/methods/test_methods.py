@@ -22,7 +22,7 @@ from deconfound.tasks.task import Task
 from tests.scripted_engine import ScriptedEngine
 
 TASK = Task(instruction="Judge.", fields=("text",), labels=("red", "green", "blue"))
-ANGLES = {"north": 90, "northish": 85, "northerly": 100, "south": 270, "east": 0}
+ANGLES = {"north": 90, "northish": 85, "northerly": 100, "south": 270, "south.": 270, "east": 0}
 
 
 def example(id, text=None, label="red", group=None, reasoning=None):
@@ -69,11 +69,6 @@ def compass(request, index):
         return (["north"] * 4 + ["northish"] * 2 + ["northerly"] + ["south. The answer is red."] * 3)[index]
     northern = given_chain(request).startswith("north")
     return (["red", "red", "green", "green", "no idea"] if northern else ["green"] + ["blue"] * 4)[index]
-
-
-@pytest.fixture(autouse=True)
-def _south_with_its_full_stop(monkeypatch):
-    monkeypatch.setitem(ANGLES, "south.", 270)
 
 
 def test_causal_is_the_front_door_sum():

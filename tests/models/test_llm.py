@@ -107,3 +107,41 @@ def test_the_cache_tells_requests_apart(tmp_path, change):
     ask(llm)
     ask(llm, **change)
     assert len(engine.requests) == 2
+
+
+def test_requests_that_arrive_together_reach_the_engine_in_the_order_of_their_prompts():
+    engine = ScriptedEngine(lambda *_: "Yes.")
+    llm, questions = LLM(lambda: engine), ["b 2", "a 1", "b 1", "a 2"]
+
+    async def together():
+        await asyncio.gather(
+            *(llm.sample(chat("", [], q), SamplingSettings(), n=1, seed=0) for q in questions)
+        )
+
+    asyncio.run(together())
+    assert [request.prompt[-1]["content"] for request in engine.requests] == sorted(questions)
+
+
+def test_labels_are_scored_from_where_their_tokens_part_and_a_cached_score_starts_no_engine(
+    template, tmp_path
+):
+    class Scorer(ScriptedEngine):
+        async def score(self, request):
+            self.requests.append(request)
+            return request.response([-1.5, -0.25])
+
+        async def close(self): ...
+
+    engine, turns, folder = Scorer(None), template(TURNS + "<think>\n"), Location.of(tmp_path / "cache")
+    first = LLM(lambda: engine, turns, GenerationCache(folder))
+    reply = asyncio.run(first.score(PROMPT, "It is", [" very good", " very bad indeed"]))
+    first.flush()
+    (request,) = engine.requests
+    assert turns.tokenizer.decode(request.token_ids).endswith("</think>\n\nIt is very")
+    assert [turns.tokenizer.decode(tokens) for tokens in request.continuations] == [" good", " bad indeed"]
+
+    second = LLM(lambda: pytest.fail("the engine was started"), turns, GenerationCache(folder))
+    assert (
+        asyncio.run(second.score(PROMPT, "It is", [" very good", " very bad indeed"])).response
+        == reply.response
+    )

@@ -225,6 +225,13 @@ def test_int8_stays_near_float32_on_text_that_its_check_never_saw():
     assert (before.exp() * (before - after)).sum(-1).mean() < 0.05
 
 
+def test_int8_keeps_the_fast_path_and_says_how_far_it_strays(caplog):
+    with caplog.at_level(logging.WARNING):
+        TransformersEngine(ModelSettings(name=REAL, dtype="int8"))
+    (message,) = caplog.messages
+    assert "differs from float32 by 0.0" in message
+
+
 def test_int8_refuses_a_model_that_it_would_spoil():
     model = tiny()
     model.lm_head.weight.data *= 1000

@@ -79,7 +79,7 @@ def test_the_explorer_filters_searches_and_shows_differences_and_traces(folder, 
     page.click("article summary")
     page.locator(".cluster summary").first.click()
     heaviest = page.locator(".cluster").first.inner_text()
-    assert re.search(r"75%.*Heavy: It sounds right.*yes . 2.*row 1 Reason 1", heaviest, re.DOTALL)
+    assert re.search(r"75%.*Heavy: It sounds right.*yes 70%.*row 1 Reason 1", heaviest, re.DOTALL)
     assert "70% yes" in page.locator(".trace").first.inner_text()
     page.select_option("#variant", "original")
     assert page.inner_text("#count") == "0 found"

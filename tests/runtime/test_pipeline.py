@@ -66,6 +66,29 @@ def test_a_prediction_keeps_its_trace(finished):
     assert (row["votes"], row["probability"], row["requests"]) == ([{"answer": "yes", "weight": 1.0}], 1.0, 3)
 
 
+def test_the_summary_says_what_the_second_stage_did(finished):
+    found = {s.method: s for s in finished[2].second_stage}
+    assert list(found) == [name for name in METHODS if name.startswith("causal")]
+    rows = [row for row in predictions(finished[1]).values() if row["method"] == "causal"]
+    sets = {frozenset(cluster["demonstrations"]) for row in rows for cluster in row["clusters"]}
+    causal = found["causal"]
+    asked = sum(len(row["clusters"]) for row in rows)
+    assert (causal.asked, causal.judged, causal.overturned, causal.sets) == (asked, asked, 0, len(sets))
+    assert "What the second stage did" in (finished[1] / "report.html").read_text()
+
+
+def test_many_demonstrations_get_an_index_pool_that_chooses_the_same(finished, monkeypatch, tmp_path):
+    job, out, _, _ = finished
+    monkeypatch.setattr("deconfound.runtime.stages._FEWEST_FOR_AN_INDEX_POOL", 1)
+    pooled = shutil.copytree(out, tmp_path / "pooled", ignore=shutil.ignore_patterns("predictions"))
+    deconfound.run(deconfound.load_job(job, ["model.revision=1", "methods=[icl]"]), pooled)
+    assert list(pooled.glob("stages/index-*"))
+    before = predictions(out)
+    assert all(
+        row["demonstrations"] == before[key]["demonstrations"] for key, row in predictions(pooled).items()
+    )
+
+
 def test_demonstrations_are_the_right_chains_and_a_few_rationalised_ones(finished):
     exported = [json.loads(line) for line in (finished[1] / "demonstrations.jsonl").read_text().splitlines()]
     assert (
@@ -102,6 +125,8 @@ def test_a_finished_run_starts_nothing(finished, monkeypatch, tmp_path):
     [
         "seed=1",
         "sampling.clusters=3",
+        "sampling.adaptive=true",
+        "sampling.shared_chains=true",
         "sampling.temperature=0",
         "model.revision=2",
         "data.limit=5",

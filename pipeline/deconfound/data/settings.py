@@ -11,7 +11,10 @@ from deconfound.section import Section
 Name = Annotated[str, Field(min_length=1)]
 
 ORIGINS = ("path", "benchmark", "dataset")
-BELONGS_TO = {"format": "path", "encoding": "path", "sheet": "path", "config": "dataset", "split": "dataset"}
+BELONGS_TO = dict.fromkeys(("format", "encoding", "sheet"), ("path",)) | {
+    "config": ("dataset",),
+    "split": ("dataset", "benchmark"),
+}
 
 
 class Source(Section):
@@ -54,9 +57,9 @@ class Source(Section):
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
             raise ValueError(f"give one of path, benchmark or dataset{found}")
-        for key, origin in BELONGS_TO.items():
-            if getattr(self, key) and given[0] != origin:
-                raise ValueError(f"{key} goes with {origin}, not with {given[0]}. Remove it")
+        for key, origins in BELONGS_TO.items():
+            if getattr(self, key) and given[0] not in origins:
+                raise ValueError(f"{key} goes with {' or '.join(origins)}, not with {given[0]}. Remove it")
         return self
 
     def local_files(self) -> list[Path]:

@@ -50,7 +50,7 @@ def read_source(task: Task, source: Source, split: Split, findings: Findings) ->
 
 def _parts(task: Task, source: Source, split: Split, request: Request) -> list[tuple[str, Iterator[Row]]]:
     if source.benchmark:
-        return [(source.benchmark, _benchmark_rows(source.benchmark, split, request.findings))]
+        return [(source.benchmark, _benchmark_rows(source.benchmark, source.split, split, request.findings))]
     if source.dataset:
         by_number = any(label.isdigit() for label in (*source.labels, *task.labels))
         return [(source.dataset, dataset_rows(source, split, request, class_names=not by_number))]
@@ -85,14 +85,18 @@ def _layout_rows(file: Location, layout: str) -> Iterator[Row]:
     yield from _as_rows(FORMATS[layout](content, shown(file)))
 
 
-def _benchmark_rows(name: str, split: Split, findings: Findings) -> Iterator[Row]:
+def _benchmark_rows(name: str, chosen: str | None, split: Split, findings: Findings) -> Iterator[Row]:
     from deconfound.data.benchmarks import BENCHMARKS, benchmark_records
 
     if name not in BENCHMARKS:
         cause = f"{quoted(name)} is not one of {listed(BENCHMARKS, 30)}.{did_you_mean(name, BENCHMARKS)}"
         raise InputError(f"data.{split}.benchmark: {cause}")
+    if chosen and chosen not in (known := BENCHMARKS[name].splits):
+        raise InputError(
+            f"data.{split}.split: {name} has no split {quoted(chosen)}. Use {' or '.join(known)}."
+        )
     findings.warn(name, "", BENCHMARKS[name].credit)
-    yield from _as_rows(benchmark_records(name, split))
+    yield from _as_rows(benchmark_records(name, chosen or split))
 
 
 def _as_rows(records: Iterable[Record]) -> Iterator[Row]:

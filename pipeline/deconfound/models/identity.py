@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
 from deconfound.errors import InputError
@@ -24,6 +25,10 @@ _CAPACITY_ARGUMENTS = frozenset(
     block_size download_dir gpu_memory_utilization kv_cache_memory_bytes max_num_batched_tokens max_num_seqs
     tensor_parallel_size""".split()  # noqa: SIM905
 )
+
+
+class Forbidden(InputError):
+    """The hub will not give this user the model. The job itself may be sound."""
 
 
 @dataclass(frozen=True)
@@ -105,15 +110,17 @@ def _download_config(name: str, revision: str | None, section: str) -> Path:
 
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision))
-    except GatedRepoError as error:
-        raise InputError(
-            f'{section}.name: "{name}" is gated. Accept its terms on the Hugging Face hub, and set HF_TOKEN.'
-        ) from error
     except RevisionNotFoundError as error:
         raise InputError(
             f'{section}.revision: "{name}" has no revision "{revision}". Correct or remove it.'
         ) from error
     except (OSError, ValueError, EntryNotFoundError) as error:
+        answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        if isinstance(error, GatedRepoError) or getattr(answer, "status_code", None) == HTTPStatus.FORBIDDEN:
+            raise Forbidden(
+                f'{section}.name: the Hugging Face hub refuses "{name}". If it is gated, accept its terms '
+                "there and set HF_TOKEN."
+            ) from error
         endpoint = " For a model behind an API, set model.engine to openai." if section == "model" else ""
         raise InputError(
             f'{section}.name: "{name}" is not a folder, and could not be fetched from the Hugging Face hub. '

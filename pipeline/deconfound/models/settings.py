@@ -42,7 +42,7 @@ class ModelSettings(Section):
     concurrency: PositiveInt | None = None
     replicas: PositiveInt | tuple[PositiveInt, PositiveInt] = 1
     gpus: NonNegativeInt | None = None
-    prefix_cache_tokens: NonNegativeInt = 8192
+    prefix_cache_tokens: NonNegativeInt = 4096
     prices: Prices | None = None
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from deconfound.job import Job
+from deconfound.models.identity import Forbidden
 from deconfound.models.settings import Prices
 from deconfound.runtime.estimate import Cost, Estimate
 from deconfound.runtime.plan import Plan
@@ -27,6 +28,12 @@ class Preview:
 
 def preview(job: Job) -> Preview:
     plan = Plan(job)
+    notes = plan.warnings
+    try:
+        _ = plan.model
+    except Forbidden as refusal:
+        plan.model = None
+        notes.append(f"{refusal} The run will need it. Without its tokenizer, the counts are rough.")
     plan.validate()
     examples = plan.arms.merged_with(plan.variants.merged_with(plan.test))
     estimate = Estimate(plan)
@@ -36,7 +43,7 @@ def preview(job: Job) -> Preview:
         for call in estimate.calls(name, examples[0]):
             prompts.setdefault(repr(call.prompt), ([], call.prompt))[0].append(name)
 
-    notes = plan.warnings + _cost_notes(job, costs)
+    notes += _cost_notes(job, costs)
     longest = max(examples, key=lambda example: sum(map(len, example.fields.values())))
     sent = (call.prompt for name in job.methods for call in estimate.calls(name, longest))
     needed, context = max(map(estimate.prompt_tokens, sent)) + job.sampling.max_tokens, estimate.context

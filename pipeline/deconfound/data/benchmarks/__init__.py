@@ -1,7 +1,6 @@
 """Published data sets, by name."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from deconfound.data.benchmarks.catalogue import BENCHMARKS, Benchmark, Split
 from deconfound.data.benchmarks.download import fetch
@@ -13,8 +12,8 @@ from deconfound.tasks.builtin import builtin_task
 __all__ = ["BENCHMARKS", "Benchmark", "benchmark_records"]
 
 
-def benchmark_records(name: str, split: Literal["test", "train"]) -> Iterable[Record]:
-    """A training split comes without the rows that share a group or their text with a test row."""
+def benchmark_records(name: str, split: str) -> Iterable[Record]:
+    """Any other split comes without the rows that share a group or their text with a test row."""
     if name not in BENCHMARKS:
         raise InputError(
             f'benchmark "{name}" is not one of {", ".join(BENCHMARKS)}.{did_you_mean(name, BENCHMARKS)}'
@@ -22,14 +21,16 @@ def benchmark_records(name: str, split: Literal["test", "train"]) -> Iterable[Re
     benchmark = BENCHMARKS[name]
     if split == "test":
         return _read(benchmark, benchmark.test)
-    if benchmark.train is None:
+    if split not in benchmark.splits:
         raise InputError(
             f'benchmark "{name}" has no training split. Remove data.train to use the task\'s worked '
             "examples as demonstrations, or name other data there."
         )
     fields = builtin_task(benchmark.task).fields
     scored = {mark for record in _read(benchmark, benchmark.test) for mark in _marks(record, fields)}
-    return [record for record in _read(benchmark, benchmark.train) if not _marks(record, fields) & scored]
+    return [
+        record for record in _read(benchmark, benchmark.splits[split]) if not _marks(record, fields) & scored
+    ]
 
 
 def _read(benchmark: Benchmark, split: Split) -> list[Record]:

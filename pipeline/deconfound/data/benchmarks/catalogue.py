@@ -17,6 +17,11 @@ class Benchmark:
     credit: str
     test: Split
     train: Split | None = None
+    dev: Split | None = None
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {name: split for name in ("test", "train", "dev") if (split := getattr(self, name))}
 
 
 _SEMEVAL = "SemEval-2014 Task 4 by Pontiki et al. 2014, under its organisers' terms."
@@ -37,6 +42,7 @@ BENCHMARKS: dict[str, Benchmark] = {
         f"ARTS by Xing et al. 2020 (no licence stated), made from {_SEMEVAL}",
         test={files.ARTS_TEST: FORMATS["arts"]},
         train={files.ARTS_TRAIN: FORMATS["arts"]},
+        dev={files.ARTS_DEV: FORMATS["arts"]},
     ),
     "semeval-laptop": Benchmark(
         "absa",

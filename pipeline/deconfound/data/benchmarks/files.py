@@ -43,6 +43,11 @@ ARTS_TRAIN = PublishedFile(
     f"{_ARTS}/data/src_data/laptop/train.json",
     "5240f78ee59b9c2d37baa3b7d1e3669ce23bc0a23970b77c28f896fbb8d31258",
 )
+ARTS_DEV = PublishedFile(
+    "arts/laptop/dev.json",
+    f"{_ARTS}/data/src_data/laptop/dev.json",
+    "67a17df7da660cc849479bbf98e508734c33f40451765258a35cddcfa15cba0a",
+)
 SYMMETRIC_0_1 = PublishedFile(
     "fever_symmetric/symmetric_v0.1/fever_symmetric_full.jsonl",
     f"{_SYMMETRIC}/symmetric_v0.1/fever_symmetric_full.jsonl",

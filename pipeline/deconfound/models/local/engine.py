@@ -70,12 +70,13 @@ def _scheduler(settings: ModelSettings) -> Scheduler:
     model = load_model(settings)
     tokenizer = AutoTokenizer.from_pretrained(settings.name, revision=settings.revision)
     vocabulary = _vocabulary(tokenizer, model)
-    if settings.dtype == "int8":
+    if quantised := settings.dtype == "int8":
         divergence = quantise(model, tokenizer.encode(PROBE), settings.name)
         logger.warning("In int8, %s differs from float32 by %.3f nats a token.", settings.name, divergence)
     pack_weights(model)
     try:
-        return Batcher(PackedModel(model, settings.context), vocabulary, settings.prefix_cache_tokens)
+        packed = PackedModel(model, settings.context, quantised=quantised)
+        return Batcher(packed, vocabulary, settings.prefix_cache_tokens)
     except Unfit as reason:
         logger.warning(
             "%s runs on stock attention, one request at a time, which is several times slower: %s.",

@@ -15,7 +15,7 @@ _LIMITED_ATTENTION = ("sliding_window", "attention_chunk_size")
 
 
 class PackedModel:
-    def __init__(self, model: Any, context: int | None = None) -> None:
+    def __init__(self, model: Any, context: int | None = None, *, quantised: bool = False) -> None:
         """Takes over `model`; raises `Unfit`, and leaves it as it was, if its architecture doesn't suit."""
         _require_full_attention(model.config.get_text_config(), context)
         self._model = model
@@ -32,7 +32,7 @@ class PackedModel:
                 )
                 self._dtype: torch.dtype = keys.dtype
                 model.set_attn_implementation(attention.NAME)
-                self._check(expected.logits[0, -2:].float())
+                self._check(expected.logits[0, -2:].float(), quantised or self._dtype != torch.float32)
         except (Unfit, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             model.set_attn_implementation(stock)
             raise Unfit(str(error).partition("\n")[0]) from error
@@ -59,12 +59,12 @@ class PackedModel:
         )
         return tuple(output.logits[0].float().split([segment.predicts for segment in segments]))
 
-    def _check(self, expected: Tensor) -> None:
+    def _check(self, expected: Tensor, rounded: bool) -> None:
         """A layer that mixes tokens outside attention would leak between the packed segments."""
         prompt = self.memory(len(_PROBE) - 1)
         last = Decode(_PROBE[-1:], prompt, self.memory(1, 1))
         first, _, second = self.logits([Prefill(_PROBE[:-1], prompt), Prefill([9], self.memory(1)), last])
-        tolerance = 1e-3 if self._dtype == torch.float32 else 0.1 * expected.abs().max().item()
+        tolerance = 0.1 * expected.abs().max().item() if rounded else 1e-3
         if not torch.allclose(torch.cat([first, second]), expected, rtol=0, atol=tolerance):
             raise Unfit("its logits differ from the stock ones")
 

@@ -1,6 +1,7 @@
 """Loading a model's weights in the form that this machine multiplies fastest."""
 
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -42,8 +43,13 @@ class _PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
-        self.weight = torch.empty(0)  # some architectures ask a layer for its precision
         self._bias = None if linear.bias is None else linear.bias.detach()
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """For the few architectures that reach into a layer."""
+        plain: Tensor = self._packed.to_dense()
+        return plain
 
     def forward(self, inputs: Tensor) -> Tensor:
         output: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")

@@ -1,0 +1,17 @@
+# The Causal Prompting paper's fact verification task on GPT-3.5, with a key in OPENAI_API_KEY.
+# Symmetric FEVER has the paper's 239 originals and 717 variants.
+task: fever
+data:
+  test: {benchmark: fever-symmetric-0.1}
+  train: {benchmark: fever-symmetric-0.1, split: test}    # the paper draws demonstrations from the scored rows
+model:
+  name: gpt-3.5-turbo-0125
+  engine: openai
+  revision: "0125"
+methods: [icl, cot, cot-sc, causal, causal-untuned, causal-unclustered]
+encoder:
+  name: google-bert/bert-base-uncased
+  max_tokens: 512
+  align: {epochs: 50, batch_size: 128, learning_rate: 0.0001, temperature: 0.3}
+demonstrations: {shots: 1, dictionary: 10}
+sampling: {temperature: 0.7, top_p: 0.9, chains: 50, clusters: 10, answers: 5}

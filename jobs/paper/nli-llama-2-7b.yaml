@@ -1,0 +1,19 @@
+# The Causal Prompting paper's inference task on Llama-2-7b-chat, on a GPU.
+# The paper's 819 MNLI rows and their variants are not published, so this takes as many of its own.
+# Its scores are not comparable with the paper's.
+task: nli
+data:
+  test: {benchmark: mnli}
+  train: {benchmark: mnli, split: test}    # the paper draws demonstrations from the scored rows
+  limit: 819
+  train_limit: 819
+perturb: [add-sent, num-word, swap-ant]
+model:
+  name: meta-llama/Llama-2-7b-chat-hf    # gated: accept its terms, and set HF_TOKEN
+methods: [icl, cot, cot-sc, causal, causal-untuned, causal-unclustered]
+encoder:
+  name: google-bert/bert-base-uncased
+  max_tokens: 512
+  align: {epochs: 50, batch_size: 128, learning_rate: 0.0001, temperature: 0.3}
+demonstrations: {shots: 1, dictionary: 10}
+sampling: {temperature: 0.7, top_p: 0.9, chains: 50, clusters: 10, answers: 5}

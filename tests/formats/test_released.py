@@ -1,0 +1,58 @@
+"""What each released version stored must open whole. The samples beside this file are never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import deconfound
+from deconfound.models import cache_segment
+from deconfound.models.llm import ENGINES
+from deconfound.nightly import history
+from deconfound.store import manifest
+from tests.formats.write import NIGHTS
+from tests.jobs import predictions
+
+SAMPLES = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda sample: f"format {sample.name}")
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.setitem(ENGINES, "openai", "tests.formats.write:Absent")
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def holds(now, before):
+    """Later versions may add fields."""
+    if isinstance(before, dict):
+        return all(key in now and holds(now[key], value) for key, value in before.items())
+    if isinstance(before, list):
+        return len(now) == len(before) and all(map(holds, now, before))
+    return now == (pytest.approx(before) if isinstance(before, float) else before)
+
+
+def test_every_format_version_has_a_sample():
+    latest = max(module.FORMAT_VERSION for module in (manifest, history, cache_segment))
+    assert [sample.name for sample in SAMPLES] == [str(n) for n in range(1, latest + 1)]
+
+
+def test_a_stored_run_gives_its_stored_figures_and_counts_as_done(stored, monkeypatch):
+    run = stored / "history" / NIGHTS[0] / "job"
+    before = json.loads((run / "summary.json").read_text())
+    assert holds(deconfound.summarise(run).model_dump(mode="json"), before)
+    assert "3 halves as that." in (run / "report.html").read_text()
+
+    monkeypatch.setattr("deconfound.runtime.runner.ray_session", lambda *_: pytest.fail("Ray was started"))
+    assert holds(deconfound.run(run / "job.yaml", run).model_dump(mode="json"), before)
+
+
+def test_a_stored_history_takes_another_night_which_its_cache_answers(stored, cli, shared_ray):
+    assert cli("nightly", stored / "suite.yaml", "--date", "2026-03-03")[0] == 0
+    nights = history.History(str(stored / "history")).nights()
+    assert [night.verdict for night in nights] == ["baseline", "passed", "passed"]
+    old, new = (predictions(stored / "history" / date / "job") for date in (NIGHTS[0], "2026-03-03"))
+    assert {key: row["generations"] for key, row in new.items()} == {
+        key: row["generations"] for key, row in old.items()
+    }
+    assert len(new) == 8 * 3

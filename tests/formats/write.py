@@ -1,0 +1,58 @@
+"""Writes the sample of a new format version: `python -m tests.formats.write`. Older samples never change."""
+
+import datetime
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from deconfound.models.engine import Completion, Response
+from deconfound.models.llm import ENGINES
+from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT
+from deconfound.store.manifest import FORMAT_VERSION
+from tests.jobs import numbered, truthful, write_job
+
+NIGHTS = ("2026-03-01", "2026-03-02")
+
+
+class Truthful:
+    def __init__(self, settings): ...
+
+    async def sample(self, request):
+        body = {"messages": request.prompt}
+        return Response(tuple(Completion(truthful(body, i), 9) for i in range(request.n)), 40, ("m",))
+
+
+class Absent(Truthful):
+    async def sample(self, request):
+        raise AssertionError("the cache lacks a reply")
+
+
+def write(folder):
+    from deconfound.nightly.night import run_night
+    from deconfound.nightly.suite import load_suite
+
+    write_job(
+        folder,
+        None,
+        test=numbered(range(4)),
+        train=numbered([10, 11]),
+        model={"name": "m", "base_url": "http://model.invalid/v1", "revision": "1"},
+        methods=["cot", "causal-unclustered"],
+        perturb=["distractor"],
+        sampling={"chains": 2, "calibrate": True},
+    )
+    (folder / "suite.yaml").write_text("out: history\njobs: [job.yaml]\n")
+    for date in NIGHTS:
+        run_night(load_suite(folder / "suite.yaml"), datetime.date.fromisoformat(date))
+    for job in folder.glob("history/*/job/job.yaml"):
+        job.write_text(job.read_text().replace(str(folder), "../../.."))
+
+
+if __name__ == "__main__":
+    os.environ.update(LOOPBACK_ENVIRONMENT)
+    ENGINES["openai"] = "tests.formats.write:Truthful"
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(scratch).resolve())
+        rebuilt = shutil.ignore_patterns("*.html", "ray.log", ".identity", ".claim*", "junit.xml", "*.md")
+        shutil.copytree(scratch, Path(__file__).with_name(str(FORMAT_VERSION)), ignore=rebuilt)

@@ -1,0 +1,130 @@
+"""The manual's commands, as they are written."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from tests.jobs import JOBS
+from tests.scripted_server import ScriptedServer
+from tests.tiny_encoder import save_tiny_encoder
+
+ROOT = JOBS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HOURS_LONG = ("results.md", "performance.md")
+ELSEWHERE = ("docker ", "kubectl ", "deconfound submit ", "deconfound run JOB ")
+"""They need a registry or a cluster, or are patterns. tests/cluster submits jobs."""
+REVIEWS = [("bright", "positive"), ("dim", "negative")]
+SMALL = ["sampling.chains=2", "data.limit=2"]
+
+
+def commands(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True) for line in lines if not line.startswith(ELSEWHERE)]
+
+
+def starting_with(program, pages=PAGES):
+    return [words[1:] for page in pages for words in commands(page) if words[0] == program]
+
+
+def obliging(body, index):
+    if factors := re.search(r"(\d+) times (\d+)", body["messages"][-1]["content"]):
+        return f"The answer is {int(factors[1]) * int(factors[2])}."
+    return f"So it reads. The answer is {'supports' if 'supports' in str(body) else 'positive'}."
+
+
+def test_every_command_is_of_a_kind_that_is_tested_here():
+    assert {words[0] for page in PAGES for words in commands(page)} == {"deconfound", "make", "python"}
+
+
+def test_the_short_commands_run(cli, shared_ray, real_data, tmp_path, monkeypatch):
+    """On a scripted model and a tiny encoder, with two originals for each job."""
+    monkeypatch.setenv("DECONFOUND_DATA", str(real_data))
+    monkeypatch.delenv("DECONFOUND_WEBHOOK", raising=False)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(JOBS, "jobs")
+    for name in ("before", "after"):
+        shutil.copytree(ROOT / "tests/formats/1/history/2026-03-01/job", f"runs/{name}")
+    rows = (f"Laptop {n} has a {word} screen.,{label}\n" for n, (word, label) in enumerate(REVIEWS * 3))
+    (tmp_path / "reviews.csv").write_text("review,label\n" + "".join(rows))
+    short = starting_with("deconfound", [page for page in PAGES if page.name not in HOURS_LONG])
+    assert {words[0] for words in short} == {"init", "check", "run", "nightly", "compare"}
+    with ScriptedServer(obliging) as server:
+        scripted = [
+            *SMALL,
+            f"model.base_url={server.url}",
+            f"encoder.name={save_tiny_encoder(tmp_path / 'e')}",
+        ]
+        for words in short:
+            answers = words[0] in ("run", "nightly", "check") and "--promote" not in words
+            status, _, error = cli(*words, *(f"--set={setting}" for setting in scripted * answers))
+            assert status == 0, (words, error)
+
+
+LONG_RUNS = [
+    words
+    for words in starting_with("deconfound", [p for p in PAGES if p.name in HOURS_LONG])
+    if words[0] == "run"
+]
+
+
+@pytest.mark.parametrize("words", LONG_RUNS, ids=lambda words: words[words.index("--out") + 1])
+def test_the_long_runs_pass_check(cli, real_data, monkeypatch, words):
+    monkeypatch.setenv("DECONFOUND_DATA", str(real_data))
+    monkeypatch.chdir(ROOT)
+    out = words.index("--out")
+    status, _, error = cli("check", *words[1:out], *words[out + 2 :])
+    assert status == 0, error
+
+
+@pytest.mark.parametrize("job", sorted((JOBS / "paper").glob("*.yaml")), ids=lambda job: job.stem)
+def test_the_papers_jobs_pass_check_without_access_to_their_models(cli, real_data, monkeypatch, job):
+    from huggingface_hub.errors import GatedRepoError
+
+    def gated(*arguments, **options):
+        raise GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setenv("DECONFOUND_DATA", str(real_data))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", gated)
+    status, shown, _ = cli("check", job)
+    assert status == 0
+    assert ("HF_TOKEN" if "llama" in job.stem else "OPENAI_API_KEY") in shown
+    assert {"absa": "1,877", "fever": "956", "nli": "819 original"}[job.stem.partition("-")[0]] in shown
+
+
+def test_make_has_the_documented_targets():
+    targets = set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    assert {words[0] for words in starting_with("make")} <= targets
+
+
+class Parsed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("words", starting_with("python"), ids=" ".join)
+def test_scripts_accept_their_documented_options(monkeypatch, words):
+    def parse_and_stop(parser, arguments=None):
+        assert parser.parse_known_args(arguments)[1] == []
+        raise Parsed
+
+    monkeypatch.setattr("argparse.ArgumentParser.parse_args", parse_and_stop)
+    monkeypatch.chdir(ROOT)
+    run, words = (runpy.run_module, words[1:]) if words[0] == "-m" else (runpy.run_path, words)
+    monkeypatch.setattr(sys, "argv", words)
+    with pytest.raises(Parsed):
+        run(words[0], run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
