@@ -81,6 +81,15 @@ def test_overrides_reach_into_short_forms(job, tmp_path):
     assert job(JOB, "data.test.benchmark=arts-laptop").data.test.path is None
 
 
+def test_a_new_origin_keeps_only_the_keys_that_go_with_it(job):
+    text = JOB.replace(
+        "test: a.csv", "test: {path: a.csv, encoding: cp1251}\n  train: {dataset: d, split: dev}"
+    )
+    data = job(text, "data.test.path=b.csv", "data.train.benchmark=arts-laptop").data
+    assert (data.test.encoding, data.train.split, data.train.dataset) == ("cp1251", "dev", None)
+    assert job(text, "data.test.benchmark=mnli").data.test.encoding is None
+
+
 def test_an_override_changes_one_use_of_an_anchor(job):
     text = JOB.replace("test: a.csv", "test: &t {path: a.csv, sheet: s}\n  train: {<<: *t, encoding: cp1251}")
     data = job(text, "data.test.sheet=other").data

@@ -31,6 +31,7 @@ from deconfound.tasks.prompts import for_reasoned_answer
 
 ARTS = {"benchmark": "arts-laptop"}
 MAX_TOKENS = 96
+ENVIRONMENT = LOOPBACK_ENVIRONMENT | {"VLLM_CPU_KVCACHE_SPACE": "4"}  # GiB: enough never to preempt a sample
 CHEAP = {"answers": "exact", "adaptive": True}
 
 
@@ -98,9 +99,7 @@ class Bench:
         source.write_text(json.dumps(work))
         with (self.folder / f"{name}.log").open("w") as log:
             command = [python, "-P", contenders.__file__, name, source, target]
-            if subprocess.run(
-                command, stdout=log, stderr=log, env=os.environ | LOOPBACK_ENVIRONMENT
-            ).returncode:
+            if subprocess.run(command, stdout=log, stderr=log, env=os.environ | ENVIRONMENT).returncode:
                 sys.exit(f"{name} failed. See {log.name}")
         found = json.loads(target.read_text()) | {"rows": len(work["prompts"])}
         trials = sum(int(batch) * seconds for batch, seconds in found.get("seconds_a_sample", {}).items())
@@ -123,8 +122,7 @@ def measure(bench: Bench) -> None:
     ours["causal"] = bench.run("causal", "causal")
     ours["causal, exact, adaptive"] = bench.run("causal-cheap", "causal", **CHEAP)
     ours["causal, seed 1"] = bench.run("causal-again", "causal", seed=1)
-    ours["cot-sc, adaptive"] = bench.run("small", "cot-sc", adaptive=True)
-    ours["the same, 10 times"] = bench.run("large", "cot-sc", times=10, adaptive=True)
+    ours["exact, adaptive, 10 times"] = bench.run("large", "causal", times=10, **CHEAP)
     report(ours, others, limit["flop"] / limit["seconds"])
 
 
@@ -165,7 +163,7 @@ def main() -> None:
     option = parser.add_argument
     option("--gpu", action="store_true", help="deconfound on vLLM, and every tool on one GPU in bfloat16")
     option("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    option("--originals", type=int, default=5, help="each has about two variants (default: 5)")
+    option("--originals", type=int, default=4, help="each has about two variants (default: 4)")
     option("--training-rows", type=int, default=48, help="to write demonstrations from (default: 48)")
     option("--demonstrations", type=Path, help="an earlier run's demonstrations.jsonl, to use instead")
     option("--lm-eval-rows", type=int, default=2, help="those nearest the mean length (default: 2)")

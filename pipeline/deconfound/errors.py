@@ -30,3 +30,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     names = {name.casefold(): name for name in known}
     close = get_close_matches(word.casefold(), names, n=1)
     return f' Did you mean "{names[close[0]]}"?' if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

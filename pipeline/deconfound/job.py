@@ -1,6 +1,6 @@
 """The job file as typed settings. Each component owns its own section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ValidationInfo, field_validator
 
@@ -8,10 +8,10 @@ from deconfound.data.settings import DataSettings
 from deconfound.errors import did_you_mean
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.methods.table import METHODS
-from deconfound.models.settings import Budget, EncoderSettings, ModelSettings, Name, SamplingSettings
+from deconfound.models.settings import Budget, EncoderSettings, ModelSettings, SamplingSettings
 from deconfound.perturb import check_perturbations
 from deconfound.perturb.arms.settings import ComprehensionSettings
-from deconfound.section import Section
+from deconfound.section import ONE_OR_MANY, Name, Section
 from deconfound.tasks.builtin import builtin_names, builtin_task
 from deconfound.tasks.task import Task
 
@@ -21,11 +21,11 @@ class Job(Section):
 
     task: Task
     data: DataSettings
-    perturb: tuple[str, ...] = ()
+    perturb: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     comprehension: ComprehensionSettings = ComprehensionSettings()
     model: ModelSettings
     encoder: EncoderSettings = EncoderSettings()
-    methods: tuple[str, ...] = ("icl", "cot", "cot-sc", "causal")
+    methods: Annotated[tuple[str, ...], ONE_OR_MANY] = ("icl", "cot", "cot-sc", "causal")
     demonstrations: DemonstrationSettings = DemonstrationSettings()
     sampling: SamplingSettings = SamplingSettings()
     budget: Budget = Budget()
@@ -40,11 +40,6 @@ class Job(Section):
             return value
         _require_known(value, builtin_names(), "built-in tasks")
         return builtin_task(value)
-
-    @field_validator("methods", "perturb", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
     @field_validator("methods")
     @classmethod

@@ -102,6 +102,7 @@ def test_check_counts_shared_chains_once(cli, tmp_path):
         (["sampling.answers=exact", "task=gsm8k"], "needs labels or choices"),
         (["sampling.calibrate=true", "task=gsm8k"], "needs labels or choices"),
         (["sampling.answers=exakt"], "exact"),
+        (["sampling.calibrate=true", "sampling.adaptive=true"], "Remove one"),
         (["model.dtype=int8"], "transformers engine on a CPU"),
     ],
 )

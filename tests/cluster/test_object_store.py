@@ -4,7 +4,8 @@ import pytest
 
 from deconfound.errors import DeconfoundError
 from deconfound.hashing import digest
-from deconfound.models.cache import GenerationCache, compact
+from deconfound.models.cache import GenerationCache
+from deconfound.models.cache_compaction import compact
 from deconfound.models.engine import Completion, Response
 from deconfound.store.claim import claim
 

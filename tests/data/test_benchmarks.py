@@ -153,9 +153,9 @@ def test_answers_keep_their_sign_and_their_aliases(load):
     assert sum(bool(example.aliases) for example in load("musique").test) == 28
 
 
-def test_an_unknown_benchmark_or_split_is_refused_with_a_cure():
+def test_an_unknown_benchmark_or_split_is_refused_with_a_cure(load):
     with pytest.raises(InputError, match='Did you mean "arts-laptop"'):
-        benchmark_records("arts_laptop", "test")
+        load("arts-laptop", {"benchmark": "arts_laptop"})
     with pytest.raises(InputError, match=r"no training split\. Remove data\.train"):
         benchmark_records("math-500", "train")
 

@@ -9,7 +9,8 @@ import pytest
 from deconfound.errors import DeconfoundError
 from deconfound.hashing import digest
 from deconfound.models import cache_compaction, cache_segment
-from deconfound.models.cache import GenerationCache, compact
+from deconfound.models.cache import GenerationCache
+from deconfound.models.cache_compaction import compact
 from deconfound.models.engine import Completion, Response
 from deconfound.store.location import Location
 

@@ -145,3 +145,15 @@ def test_labels_are_scored_from_where_their_tokens_part_and_a_cached_score_start
         asyncio.run(second.score(PROMPT, "It is", [" very good", " very bad indeed"])).response
         == reply.response
     )
+
+
+def test_an_engine_that_cannot_start_is_tried_once():
+    def start():
+        starts.append(1)
+        raise MemoryError
+
+    starts, llm = [], LLM(start)
+    for seed in range(2):
+        with pytest.raises(MemoryError):
+            ask(llm, seed=seed)
+    assert starts == [1]

@@ -67,4 +67,4 @@ def test_label_shares_are_those_of_sampling_at_the_temperature(temperature, shar
 
 def test_calibration_divides_by_the_usual_weight():
     assert calibrated({"a": 0.6, "b": 0.3}, {"a": 0.8, "b": 0.2}) == pytest.approx({"a": 0.3, "b": 0.6})
-    assert calibrated({"new": 1.0}, {"a": 1.0}) == {"new": 1.0}
+    assert calibrated({"None": 0.9, "a": 0.1}, {"a": 0.01}) == pytest.approx({"None": 0.9, "a": 0.1})

@@ -23,13 +23,13 @@ GPU_CLUSTER = [Nodes(cpus=0, gpus=0), Nodes(cpus=8, gpus=4, count=2)]
     ],
 )
 def test_replicas_share_the_cluster(nodes, settings, cpus, gpus):
-    placed = place_model(ModelSettings(name="m", **settings), nodes, computes=True)
+    placed = place_model(ModelSettings(name="m", **settings), nodes, computes=True, many_samples=True)
     assert (placed.cpus, placed.gpus) == (cpus, gpus)
 
 
 def test_a_replica_cannot_span_nodes():
     with pytest.raises(InputError, match=r"needs 8 GPUs.*has 8, at most 4 on a node"):
-        place_model(ModelSettings(name="m", gpus=8), GPU_CLUSTER, computes=True)
+        place_model(ModelSettings(name="m", gpus=8), GPU_CLUSTER, computes=True, many_samples=True)
 
 
 @pytest.mark.parametrize(

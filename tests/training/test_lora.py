@@ -11,9 +11,10 @@ from deconfound.models.settings import ModelSettings, SamplingSettings
 from deconfound.store.location import Location
 from deconfound.tasks.prompts import chat
 from deconfound.training.lora import Student
+from deconfound.training.lora_settings import LoraSettings
 from deconfound.training.stored import epoch_losses, local_copy
 from deconfound.training.supervisor import supervise
-from deconfound.training.tune import LoraSettings, Tuning
+from deconfound.training.tune import Tuning
 
 EXCHANGES = [
     (chat("Name it.", [], q), a) for q, a in [("Sky?", "blue"), ("What of the grass?", "dark green")]

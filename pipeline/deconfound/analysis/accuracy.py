@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from deconfound.analysis.intervals import estimate
-from deconfound.tasks.example import ORIGINAL, is_adversarial
+from deconfound.tasks.example import ADVERSARIAL, ORIGINAL, OVERALL, WORST_CASE, is_adversarial
 
-ADVERSARIAL, OVERALL, WORST_CASE = "adversarial", "overall", "worst-case"
 _COLUMNS = ["id", "source_id", "variant", "group", "answer", "correct", "f1", "error"]
 
 

@@ -1,14 +1,16 @@
 """One run against its baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deconfound.analysis.gate import Candidate, Check
+from deconfound.analysis.gate import Candidate, Check, GateSettings, judge
 from deconfound.analysis.paired import Pairs, pair, scores
 from deconfound.analysis.run import Run
+from deconfound.errors import InputError
 from deconfound.store.manifest import changed_settings
 from deconfound.tasks.example import is_arm
 
@@ -91,14 +93,13 @@ class Comparison:
             )
             after = self.run.rows(method).filter(pc.field("correct") != lost).select([*_SHOWN, "method"])
             tables.append(after.join(before.rename_columns(["id", "before"]), "id", join_type="inner"))
+        if not tables:
+            return 0, []
         old, new = self.baseline.contents, self.run.contents
+        flipped = pa.concat_tables(tables).sort_by([("id", "ascending"), ("method", "ascending")])
         rows = [
             row
-            for row in (
-                pa.concat_tables(tables).sort_by([("id", "ascending"), ("method", "ascending")]).to_pylist()
-                if tables
-                else ()
-            )
+            for row in flipped.to_pylist()
             if old.get(row["id"]) == new.get(row["id"]) and not is_arm(row["variant"])
         ]
         examples = self.run.folder.examples_by_id({row["id"] for row in rows[:most]})
@@ -114,3 +115,16 @@ class Comparison:
             )
             for r in rows[:most]
         ]
+
+
+def judged_comparisons(baseline: Run, runs: Sequence[Run], settings: GateSettings) -> list[Comparison]:
+    """The complete ones are gated together."""
+    comparisons = [Comparison(baseline, run) for run in runs]
+    complete = [comparison for comparison in comparisons if comparison.is_complete]
+    if apart := next((c.run for c in complete if not c.candidates), None):
+        raise InputError(
+            f"{apart.folder.root} shares no labelled row and method with {baseline.folder.root}. "
+            "Compare runs of the same data and methods."
+        )
+    judge((candidate for comparison in complete for candidate in comparison.candidates), settings)
+    return comparisons

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from deconfound.analysis.accuracy import ADVERSARIAL
 from deconfound.analysis.paired import ADCE, READABLE, Difference, Pairs
 from deconfound.section import Section
-from deconfound.tasks.example import ORIGINAL
+from deconfound.tasks.example import ADVERSARIAL, ORIGINAL
 
 Regression = Literal["worse", "unreadable"]
 

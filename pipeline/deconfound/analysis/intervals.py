@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    values: np.ndarray, groups: np.ndarray, *, lowest: float = 0.0, highest: float = 1.0, seed: int = 0
+    values: np.ndarray, groups: np.ndarray, *, lowest: float = 0.0, highest: float = 1.0
 ) -> Estimate:
     """The mean, with a percentile bootstrap over groups. `groups` are small integers."""
     sizes = np.bincount(groups)
@@ -30,7 +30,7 @@ def estimate(
         return Estimate(mean, mean - margin * (mean - lowest), mean + margin * (highest - mean))
     # Groups with the same total and size are interchangeable, so a resample is one multinomial draw.
     kinds, counts = np.unique(np.column_stack([totals, sizes]), axis=0, return_counts=True)
-    draws = np.random.default_rng(seed).multinomial(len(sizes), counts / len(sizes), _RESAMPLES)
+    draws = np.random.default_rng(0).multinomial(len(sizes), counts / len(sizes), _RESAMPLES)
     low, high = np.quantile((draws @ kinds[:, 0]) / (draws @ kinds[:, 1]), [0.025, 0.975])
     if len(sizes) < FEW_GROUPS:
         reach = highest - lowest

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from deconfound.analysis.accuracy import OVERALL, WORST_CASE, Outcomes
+from deconfound.analysis.accuracy import Outcomes
 from deconfound.analysis.comprehension import Changes
 from deconfound.analysis.intervals import estimate
-from deconfound.tasks.example import DEEP, SURFACE
+from deconfound.tasks.example import DEEP, OVERALL, SURFACE, WORST_CASE
 
 READABLE = "readable answers"
 ADCE = "ADCE, "

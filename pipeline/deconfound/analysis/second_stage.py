@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-_COUNTS = ("asked", "judged", "overturned", "helped", "harmed")
+from deconfound.store.schemas import CHAIN_COUNTS
 
 
 class SecondStage(BaseModel):
@@ -22,19 +22,17 @@ class SecondStage(BaseModel):
     sets: int
     """Distinct sets of demonstrations in the whole run."""
     sets_per_example: float
-    asked_per_example: float
 
 
 def second_stage(method: str, rows: pa.Table) -> SecondStage | None:
     found = rows["second_stage"].drop_null()
     if not len(found):
         return None
-    counts = {name: pc.sum(pc.struct_field(found, name)).as_py() for name in _COUNTS}
+    counts = {name: pc.sum(pc.struct_field(found, name)).as_py() for name in CHAIN_COUNTS}
     sets = pc.list_flatten(pc.struct_field(found, "sets"))
     return SecondStage(
         method=method,
         **counts,
         sets=len(sets.unique()),
         sets_per_example=len(sets) / len(found),
-        asked_per_example=counts["asked"] / len(found),
     )

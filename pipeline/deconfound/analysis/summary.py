@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Accuracy, Drop, Outcomes
+from deconfound.analysis.accuracy import Accuracy, Drop, Outcomes
 from deconfound.analysis.comprehension import Changes, Comprehension
 from deconfound.analysis.confusion import Confusion, confusion
 from deconfound.analysis.paired import ADCE, Difference, Scores, pair, scores
@@ -16,7 +16,7 @@ from deconfound.analysis.run import Run
 from deconfound.analysis.second_stage import SecondStage, second_stage
 from deconfound.store.manifest import DemonstrationCount, PerturbationCount, Tokens
 from deconfound.store.schemas import CALIBRATED
-from deconfound.tasks.example import ORIGINAL
+from deconfound.tasks.example import ADVERSARIAL, ORIGINAL, OVERALL
 
 BASELINES = ("cot-sc", "cot", "icl", "zero-shot")
 """The strongest first."""

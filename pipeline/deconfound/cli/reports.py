@@ -43,8 +43,8 @@ def compare(
     export: Export = None,
 ) -> None:
     """Compare runs with a baseline, example by example. Exits 4 on a regression."""
-    from deconfound.analysis.comparison import Comparison
-    from deconfound.analysis.gate import GateSettings, judge, worst
+    from deconfound.analysis.comparison import judged_comparisons
+    from deconfound.analysis.gate import GateSettings, worst
     from deconfound.analysis.run import Run
     from deconfound.report import exports
     from deconfound.report.compare import comparison_page, comparison_tables, print_comparisons
@@ -56,20 +56,14 @@ def compare(
     settings = GateSettings(margin=margin)
     with storage_errors():
         first, *others = (Run.open(RunFolder(Location.of(run))) for run in (baseline, *runs))
-        comparisons = [Comparison(first, run) for run in others]
-        complete = [comparison for comparison in comparisons if comparison.is_complete]
-        if apart := next((c.run for c in complete if not c.candidates), None):
-            raise InputError(
-                f"{apart.folder.root} shares no labelled row and method with {first.folder.root}. "
-                "Compare runs of the same data and methods."
-            )
-        judge((candidate for comparison in complete for candidate in comparison.candidates), settings)
+        comparisons = judged_comparisons(first, others, settings)
         print_comparisons(comparisons, settings)
         if export:
             exports.export(comparison_tables(comparisons, settings), Location.of(export))
         if out:
             Location.of(out).write(comparison_page(comparisons, settings))
             say(f"\nPage: {Location.of(out)}")
+    complete = [comparison for comparison in comparisons if comparison.is_complete]
     if any(worst(comparison.checks) for comparison in complete):
         raise typer.Exit(REGRESSION)
     if len(complete) < len(comparisons):

@@ -11,12 +11,11 @@ from deconfound.data.labels import Labels
 from deconfound.data.linking import link_variants
 from deconfound.data.record import Record
 from deconfound.hashing import digest
-from deconfound.tasks.example import ORIGINAL, Example, is_adversarial
+from deconfound.tasks.example import ORIGINAL, OVERALL, WORST_CASE, Example, is_adversarial
 from deconfound.tasks.task import Task
 
 _T = TypeVar("_T")
 _POOL_SIZE = 20_000
-_TOTALS = ("overall", "worst-case")
 
 
 class Builder:
@@ -102,7 +101,7 @@ class Builder:
     def _variant(self, record: Record) -> str:
         name = self._read(record, "variant", as_text, "") or ORIGINAL
         folded = name.casefold()
-        if folded in _TOTALS:
+        if folded in (OVERALL, WORST_CASE):
             cause = f"variant {quoted(name)} is the name of a total in the report. Rename it."
             self._findings.problem(record.file, record.place, cause)
         return self._shared(name if is_adversarial(folded) or not is_adversarial(name) else folded)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from deconfound.data.cells import name_key
 from deconfound.data.findings import Findings, listed, quoted
-from deconfound.data.record import OPTIONAL_COLUMNS, Record
+from deconfound.data.record import Record
 from deconfound.data.settings import Source
 from deconfound.data.tables.row import Request, Row
 from deconfound.errors import InputError, did_you_mean
-from deconfound.tasks.task import Task
+from deconfound.tasks.task import RESERVED_COLUMNS, Task
 
 _ROWS_SEARCHED = 200  # JSON has no header: a column is missing when none of the first rows has it
 
@@ -37,7 +37,7 @@ class Columns:
     def __init__(self, task: Task, source: Source, key: str, findings: Findings) -> None:
         """`key` is the source's place in the job: "data.test"."""
         self._key, self._findings = key, findings
-        known = (*task.fields, *OPTIONAL_COLUMNS)
+        known = (*task.fields, *RESERVED_COLUMNS)
         for name, column in source.columns.items():
             if name not in known:
                 swapped = f" Swap the two: {{{column}: {name}}}." if column in known else ""
@@ -50,7 +50,7 @@ class Columns:
         chosen = {name: source.columns.get(name, name) for name in known}
         self._columns = {name: (c,) if isinstance(c, str) else c for name, c in chosen.items() if c}
         fields, core = self._keys(task.fields), self._keys((*task.fields, "label"))
-        for name in OPTIONAL_COLUMNS[1:]:
+        for name in RESERVED_COLUMNS[1:]:
             if name in core and name not in self._required:  # a label column that is called "group"
                 self._columns.pop(name, None)
         nested = any("." in column for column in fields)

@@ -5,6 +5,7 @@ from deconfound.errors import InputError
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_DEPTH = 32
+TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 MAX_ROWS = 5_000_000
 MAX_FILE_BYTES = 2**30
 MAX_EXPANSION = 500

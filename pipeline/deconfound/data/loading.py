@@ -10,7 +10,7 @@ from deconfound.data.settings import DataSettings
 from deconfound.data.sources import read_source
 from deconfound.errors import InputError
 from deconfound.hashing import digest
-from deconfound.tasks.example import ORIGINAL, Example, is_adversarial
+from deconfound.tasks.example import ORIGINAL, Example, is_adversarial, originals
 from deconfound.tasks.task import Task
 
 
@@ -39,13 +39,14 @@ def load_data(task: Task, settings: DataSettings, seed: int) -> Data:
     if not test_source.examples:
         raise InputError("data.test: no rows are left to answer. Check its labels mapping and its files.")
 
-    test = _with_variants(_lowest(_originals(test_source), settings.limit, seed), test_source)
+    test = _with_variants(_lowest(originals(test_source.examples), settings.limit, seed), test_source)
     left_out = _left_out(test, test_source) if settings.limit else []
     _warn_of_missing_labels(test_source, "no label, so answered but not scored.", findings)
     if settings.train is None:
         return Data(test, left_out, [], False, findings.warnings.lines())
 
-    train = _lowest([e for e in _originals(train_source) if e.label is not None], settings.train_limit, seed)
+    labelled = [example for example in originals(train_source.examples) if example.label is not None]
+    train = _lowest(labelled, settings.train_limit, seed)
     if not train:
         files = listed(dict.fromkeys(train_source.files), 3, 200) or "it"
         raise InputError(
@@ -59,29 +60,25 @@ def load_data(task: Task, settings: DataSettings, seed: int) -> Data:
     return Data(test, left_out, train, transductive, findings.warnings.lines())
 
 
-def _originals(source: Dataset) -> list[Example]:
-    return [example for example in source.examples if example.variant == ORIGINAL]
-
-
-def _lowest(originals: list[Example], limit: int | None, seed: int) -> list[Example]:
+def _lowest(rows: list[Example], limit: int | None, seed: int) -> list[Example]:
     """A sample that ignores the order of the rows, and that a higher limit only adds to."""
-    if limit is None or limit >= len(originals):
-        return originals
-    kept = set(heapq.nsmallest(limit, (e.id for e in originals), key=lambda name: digest(seed, name)))
-    return [example for example in originals if example.id in kept]
+    if limit is None or limit >= len(rows):
+        return rows
+    kept = set(heapq.nsmallest(limit, (e.id for e in rows), key=lambda name: digest(seed, name)))
+    return [example for example in rows if example.id in kept]
 
 
-def _with_variants(originals: list[Example], source: Dataset) -> list[Example]:
+def _with_variants(chosen: list[Example], source: Dataset) -> list[Example]:
     variants: dict[str, list[Example]] = {}
     for example in source.examples:
         if example.variant != ORIGINAL:
             variants.setdefault(example.source_id, []).append(example)
-    return [example for original in originals for example in (original, *variants.get(original.id, ()))]
+    return [example for original in chosen for example in (original, *variants.get(original.id, ()))]
 
 
 def _left_out(test: list[Example], source: Dataset) -> list[Example]:
     ids, groups = {example.id for example in test}, {example.group for example in test}
-    return [example for example in _originals(source) if example.group in groups and example.id not in ids]
+    return [e for e in originals(source.examples) if e.group in groups and e.id not in ids]
 
 
 def _warn_of_missing_labels(source: Dataset, cause: str, findings: Findings) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from deconfound.data.dataset import Dataset
 from deconfound.data.findings import Findings
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, wording
 
 
 def align_groups(train: Sequence[Example], named: set[str], test: Dataset) -> list[Example]:
@@ -58,5 +58,5 @@ def report_overlap(
 
 
 def _content(example: Example) -> int:
-    """Equal for texts that differ only in letter case and spacing. A hash, to hold no second copy of them."""
-    return hash(tuple(" ".join(text.casefold().split()) for text in example.fields.values()))
+    """A hash, to hold no second copy of the text."""
+    return hash(wording(example))

@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass
 
-from deconfound.tasks.task import RESERVED_COLUMNS
-
-OPTIONAL_COLUMNS = RESERVED_COLUMNS
-
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -13,4 +9,4 @@ class Record:
     place: str
     """Where in the file, in the words of a message: "row 14"."""
     values: dict[str, object]
-    """The task's fields, and any of `OPTIONAL_COLUMNS`."""
+    """The task's fields, and any of `RESERVED_COLUMNS`."""

@@ -2,13 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 
-from deconfound.section import Section
-
-Name = Annotated[str, Field(min_length=1)]
+from deconfound.section import Name, Section
 
 ORIGINS = ("path", "benchmark", "dataset")
 BELONGS_TO = dict.fromkeys(("format", "encoding", "sheet"), ("path",)) | {

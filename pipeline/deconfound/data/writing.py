@@ -76,9 +76,8 @@ def _delimited(table: Table, separator: str) -> bytes:
     rows, out = _text_rows(table), io.StringIO()
     # A quoted header tells the reader that tabs inside quotes are text.
     has_tabs = separator == "\t" and any("\t" in cell for row in rows for cell in row)
-    csv.writer(out, delimiter=separator, quoting=csv.QUOTE_ALL if has_tabs else csv.QUOTE_MINIMAL).writerows(
-        rows
-    )
+    writer = csv.writer(out, delimiter=separator, quoting=csv.QUOTE_ALL if has_tabs else csv.QUOTE_MINIMAL)
+    writer.writerows(rows)
     text = out.getvalue()
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8
 

@@ -42,7 +42,8 @@ def _with(node: Node | None, here: tuple[str, ...], rest: tuple[str, ...], value
         return replace(node, value=items)
     children = dict(node.value) if isinstance(node.value, dict) else {}
     if here in SOURCES and key in ORIGINS:
-        children = {k: v for k, v in children.items() if BELONGS_TO.get(k, k if k in ORIGINS else key) == key}
+        belongs = {origin: (origin,) for origin in ORIGINS} | BELONGS_TO
+        children = {name: child for name, child in children.items() if key in belongs.get(name, ORIGINS)}
     children[key] = _with(children.get(key), (*here, key), rest[1:], value)
     return replace(node, value=children)
 

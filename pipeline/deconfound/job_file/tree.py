@@ -12,8 +12,8 @@ from pathlib import Path
 
 import yaml
 
-from deconfound.data.findings import quoted
-from deconfound.data.limits import MAX_DEPTH
+from deconfound.data.findings import MAX_LINES, quoted
+from deconfound.data.limits import MAX_DEPTH, TOO_DEEP
 from deconfound.errors import InputError
 
 MAX_VALUES = 20_000
@@ -61,7 +61,7 @@ def parse(text: str, origin: Origin) -> Node | None:
             f"{documents[1].where}: a second document starts here. Remove the --- line above it."
         )
     if composer.problems:
-        raise InputError("\n".join(composer.problems[:20]))
+        raise InputError("\n".join(composer.problems[:MAX_LINES]))
     return documents[0] if documents else None
 
 
@@ -136,7 +136,7 @@ class _Composer:
         self._values += 1
         self._characters += len(text)
         if depth > MAX_DEPTH:
-            raise InputError(f"{where}: is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+            raise InputError(f"{where}: {TOO_DEEP}")
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise InputError(
                 f"{where}: with aliases written out, the job passes the limit of {MAX_VALUES:,} values or "

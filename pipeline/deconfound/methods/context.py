@@ -23,6 +23,12 @@ from deconfound.tasks.task import Task
 
 T = TypeVar("T")
 Embed = Callable[[Sequence[str]], Awaitable[np.ndarray]]
+TIE = "tie"
+
+
+def layout_seed(seed: int, example: Example, purpose: str, number: int = 0) -> int:
+    """For the choices in which ADCE's arms follow their original."""
+    return derive_seed(seed, example.source_id if is_arm(example.variant) else example.id, purpose, number)
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,7 @@ class Context:
         for answer, weight in weighted_vote(ballots, weights).items():
             spelling = first.setdefault(await self.grading(canonical, answer), answer)
             votes[spelling] = votes.get(spelling, 0.0) + weight
-        return winner(votes, self._layout_seed("tie")), votes
+        return winner(votes, self._layout_seed(TIE)), votes
 
     async def tally(self, answers: Iterable[str | None]) -> list[int]:
         """How often each distinct answer was given."""
@@ -132,7 +138,7 @@ class Context:
         return function(self.task, *arguments)
 
     def _layout_seed(self, purpose: str, number: int = 0) -> int:
-        return derive_seed(self.resources.seed, self._anchor.id, purpose, number)
+        return layout_seed(self.resources.seed, self.example, purpose, number)
 
     def _shuffled(self, demonstrations: list[Example]) -> list[Example]:
         """A fixed order of labels would be a bias of its own."""

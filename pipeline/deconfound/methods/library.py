@@ -9,18 +9,13 @@ import numpy as np
 from deconfound.methods.endings import Endings
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.reduce.retrieval import NWGM, Neighbours
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, wording
 from deconfound.tasks.task import Task
 
 
 def class_of(task: Task, example: Example) -> str:
     """Only labels divide demonstrations: a choice's letter or a number says nothing about a question."""
     return (example.label or "") if task.answer == "label" else ""
-
-
-def wording(example: Example) -> tuple[str, ...]:
-    """An example's text, apart from letter case and spacing."""
-    return tuple(" ".join(text.casefold().split()) for _, text in sorted(example.fields.items()))
 
 
 def has_choice(task: Task, settings: DemonstrationSettings, demonstrations: Sequence[Example]) -> bool:

@@ -20,7 +20,7 @@ class Effect:
     votes: dict[str, float]
     demonstrations: list[str]
     generations: list[Generation]
-    """None are needed for exact answers."""
+    """Empty for exact answers."""
 
 
 @dataclass(frozen=True, slots=True)

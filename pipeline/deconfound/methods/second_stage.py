@@ -22,7 +22,7 @@ class SecondStage:
     """The demonstrations for a chain, given its position and its text."""
     answers: int | Literal["exact"]
     _effects: dict[int, Effect] = field(default_factory=dict)
-    """By the position of the chain. None is asked twice."""
+    """By the position of the chain. No chain is asked twice."""
 
     async def judge(self, chains: list[str]) -> Answers | None:
         """The answer that each chain leads to, for as long as each would be a cluster of its own."""

@@ -11,11 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deconfound.models import cache_segment as segments
-from deconfound.models.cache_compaction import compact
 from deconfound.models.engine import Response
 from deconfound.store.location import Location
-
-__all__ = ["GenerationCache", "compact"]
 
 _GROUPS_HELD = 32
 _RELISTINGS = 5

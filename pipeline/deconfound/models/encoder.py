@@ -17,7 +17,7 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
-from deconfound.errors import InputError
+from deconfound.errors import InputError, first_line
 
 Tokens = tuple[int, ...]
 
@@ -132,7 +132,7 @@ def _load(name: str, revision: str | None) -> tuple[Any, Any, list[str]]:
             )
             pooling = _read_pooling(name, revision)
     except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f'Cannot load the encoder "{name}": {cause} Check encoder.name.') from error
     # The pooler head is never read. Any other missing weight would be silently random.
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):

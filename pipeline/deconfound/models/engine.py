@@ -1,7 +1,7 @@
 """The interface that every LLM engine implements."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from deconfound.errors import DeconfoundError, Incomplete
@@ -29,7 +29,8 @@ class Request:
 
     @property
     def most_tokens(self) -> int:
-        return self.length + self.n * self.max_tokens
+        """An endpoint may read, and bill, the prompt once for each sample."""
+        return self.length * (self.n if self.token_ids is None else 1) + self.n * self.max_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,10 @@ class Completion:
     tokens: int
     cut_off: bool = False
     """It ran into `max_tokens`."""
+
+    def repeated(self, n: int) -> "tuple[Completion, ...]":
+        """`n` greedy samples, of which only the first cost anything."""
+        return (self, *[replace(self, tokens=0)] * (n - 1))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from deconfound.hashing import digest
@@ -51,11 +51,23 @@ class LLM:
         meter: Meter = _unmetered,
     ) -> None:
         """`start` is called for the first request that the cache can't answer."""
-        self.engine = cache(start)
+        self._start = start
+        self._engine: Engine | Exception | None = None
         self._template, self._cache, self._meter = template, generations, meter
         self._order = PrefixOrder()
         self._under_way: dict[str, asyncio.Task[Reply]] = {}
         self._thinks = False
+
+    def engine(self) -> Engine:
+        """A start that failed is not tried again for every waiting request."""
+        if self._engine is None:
+            try:
+                self._engine = self._start()
+            except Exception as error:
+                self._engine = error
+        if isinstance(self._engine, Exception):
+            raise self._engine
+        return self._engine
 
     async def sample(
         self, prompt: Prompt, sampling: SamplingSettings, *, n: int, seed: int, stop: tuple[str, ...] = ()

@@ -15,10 +15,9 @@ from deconfound.hashing import derive_seed
 from deconfound.models.engine import Request, Response, Unanswerable, Unavailable
 from deconfound.models.openai_refusal import Refusal
 from deconfound.models.openai_reply import Reply
-from deconfound.models.settings import ModelSettings
+from deconfound.models.settings import ENDPOINT_CONCURRENCY, ModelSettings
 
 _OPENAI = "https://api.openai.com/v1"
-_CONCURRENCY = 32
 _NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
 """Open servers take these from the model's own generation defaults, unless the request sets them."""
 _DISPENSABLE = (*_NEUTRAL, "seed", "n")
@@ -35,7 +34,7 @@ class OpenAIEngine:
         self._settings = settings
         self._server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
         self._key = _read_key(settings)
-        self._slots = asyncio.Semaphore(settings.concurrency or _CONCURRENCY)
+        self._slots = asyncio.Semaphore(settings.concurrency or ENDPOINT_CONCURRENCY)
         self._refused: set[str] = set()
         self._client = openai.AsyncOpenAI(
             base_url=url.geturl(),
@@ -48,7 +47,7 @@ class OpenAIEngine:
     async def sample(self, request: Request) -> Response:
         if request.temperature == 0 and request.n > 1:  # vLLM refuses to repeat a greedy sample
             one = await self.sample(replace(request, n=1))
-            return replace(one, completions=one.completions * request.n)
+            return replace(one, completions=one.completions[0].repeated(request.n))
 
         first = await self._ask(request)
         top_ups = [

@@ -1,4 +1,4 @@
-"""The `model`, `encoder` and `sampling` sections of the job file."""
+"""The `model`, `encoder`, `sampling` and `budget` sections of the job file."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -12,10 +12,10 @@ from pydantic import (
     model_validator,
 )
 
-from deconfound.section import Section
+from deconfound.section import Name, Section, Url
 
-Name = Annotated[str, Field(min_length=1)]
-Url = Annotated[str, Field(pattern=r"^https?://")]
+ENDPOINT_CONCURRENCY = 32
+FEWEST_PAIRS_TO_ALIGN = 32
 
 
 class Prices(Section):
@@ -94,6 +94,14 @@ class SamplingSettings(Section):
     adaptive: bool = False
     shared_chains: bool = False
     calibrate: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.calibrate and self.adaptive:
+            raise ValueError(
+                "calibrate needs every label's full weight, which adaptive stops short of. Remove one"
+            )
+        return self
 
 
 class Budget(Section):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from deconfound.errors import DeconfoundError, InputError, did_you_mean
+from deconfound.errors import DeconfoundError, InputError, did_you_mean, first_line
 from deconfound.models.engine import Completion, EngineDead, Request, Response, Scoring, TooLong, Unavailable
 from deconfound.models.settings import ModelSettings
 
@@ -64,7 +64,9 @@ class VLLMEngine:
         assert request.token_ids is not None
         outputs = await self._generate(request.token_ids, _sampling(request))
         completions = tuple(map(self._completion, outputs))
-        return Response(completions * (request.n // len(completions)), request.length)
+        return Response(
+            completions if request.temperature else completions[0].repeated(request.n), request.length
+        )
 
     async def score(self, request: Scoring) -> Response:
         """One step at each node of the continuations' tree, as `prompt_logprobs` skips the prefix cache."""
@@ -111,7 +113,7 @@ class VLLMEngine:
         except (EngineDeadError, EngineGenerateError, GenerationError) as error:
             if isinstance(error, EngineDeadError) or self._llm.errored:
                 raise EngineDead("vLLM's engine died; the Ray worker's log has the cause.") from error
-            cause = _first_line(error.__cause__ or error)
+            cause = _sentence(error.__cause__ or error)
             raise Unavailable(f"vLLM failed on a request: {cause} Run the job again.") from error
         if any(output.finish_reason in ("abort", "error") for output in result.outputs):
             raise Unavailable("vLLM broke off a sample. Run the job again.")
@@ -146,7 +148,7 @@ def _start(settings: ModelSettings) -> Any:
         config = AsyncEngineArgs(**engine_arguments(settings)).create_engine_config()
     except (ValueError, TypeError, OSError) as error:
         raise InputError(
-            f"vLLM refuses the settings of {settings.name}: {_first_line(error)} Correct them in the job."
+            f"vLLM refuses the settings of {settings.name}: {_sentence(error)} Correct them in the job."
         ) from error
     try:
         return AsyncLLM.from_vllm_config(config, disable_log_stats=True)
@@ -174,9 +176,9 @@ def _sampling(request: Request) -> Any:
     )
 
 
-def _first_line(error: BaseException) -> str:
+def _sentence(error: BaseException) -> str:
     """pydantic, which checks vLLM's settings, spreads one fault over several lines."""
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return " ".join([*map(str, fault["loc"]), fault["msg"].partition("\n")[0]]).rstrip(".") + "."
-    return str(error).partition("\n")[0].rstrip(".") + "."
+    return first_line(error).rstrip(".") + "."

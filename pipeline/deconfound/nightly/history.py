@@ -21,8 +21,8 @@ Verdict = Literal["worse", "unreadable", "failed", "incomplete", "passed", "base
 _EXIT_STATUSES = {
     "worse": REGRESSION,
     "unreadable": REGRESSION,
-    "failed": 1,
-    "incomplete": 3,
+    "failed": DeconfoundError.exit_status,
+    "incomplete": Incomplete.exit_status,
     "passed": 0,
     "baseline": 0,
 }

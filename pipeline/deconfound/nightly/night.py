@@ -68,7 +68,7 @@ def _begin(suite: Suite, history: History, date: datetime.date) -> Night:
         if name in known and known[name].is_settled:
             return known[name]
         baseline = pinned[name] if pinned.get(name, date) < date else None
-        if name in known and (history.folder(date, name).root / "manifest.json").exists():
+        if name in known and history.folder(date, name).manifest.exists():
             baseline = known[name].baseline
         sentence = "It was stopped or is still running. The same command continues it."
         return Outcome(name=name, baseline=baseline, sentences=[sentence])

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from deconfound.analysis.accuracy import ADVERSARIAL
 from deconfound.nightly.history import History, Night, Outcome
 from deconfound.nightly.suite import Suite
 from deconfound.report import plots
@@ -13,7 +12,7 @@ from deconfound.report.console import printable
 from deconfound.report.exports import as_markdown, markdown_text
 from deconfound.report.html import render
 from deconfound.report.verdicts import HEADLINES, checks_table, describe
-from deconfound.tasks.example import ORIGINAL
+from deconfound.tasks.example import ADVERSARIAL, ORIGINAL
 
 _DAYS_SHOWN = 120
 
@@ -23,7 +22,7 @@ class _Trend:
     name: str
     baseline: datetime.date | None
     nights: dict[datetime.date, Outcome | None]
-    """Every date since the job's first, with None where it never ran."""
+    """Every date shown since the job's first, with None where it never ran."""
 
     @property
     def plots(self) -> list[plots.Plot | None]:

@@ -9,8 +9,7 @@ from pydantic import model_validator
 
 from deconfound.analysis.gate import GateSettings
 from deconfound.job_file import load_settings
-from deconfound.models.settings import Name, Url
-from deconfound.section import Section
+from deconfound.section import Name, Section, Url
 from deconfound.store.location import is_uri
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}")

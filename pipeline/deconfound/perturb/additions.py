@@ -1,5 +1,6 @@
 """Sentences added to an example that have no bearing on its label."""
 
+from deconfound.perturb.opinions import OPPOSITE
 from deconfound.perturb.perturbation import Edit, Original, Skipped
 from deconfound.perturb.protected import prose_fields
 from deconfound.perturb.shapes import ASPECT_SENTIMENT, FACT_VERIFICATION, INFERENCE
@@ -51,7 +52,7 @@ def add_diff(original: Original) -> Edit | Skipped:
     if len(aspects) < _ASPECTS_ADDED:
         return Skipped("no sound edit")
 
-    opposite = {"positive": "negative", "negative": "positive"}.get((example.label or "").casefold())
+    opposite = OPPOSITE.get((example.label or "").casefold())
     sentiments = [opposite, opposite] if opposite else random.sample(["positive", "negative"], _ASPECTS_ADDED)
     first, second = (
         f"{aspect['name']} {random.choice(aspect[sentiment])}"

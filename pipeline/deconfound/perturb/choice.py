@@ -24,9 +24,8 @@ def shuffle_options(original: Original) -> Edit | Skipped:
     if len(lists) != 1 or len(set(lists[0][1])) == 1:
         return Skipped("nothing to change")
     name, options = lists[0]
-    if any(map(_NAMES_A_POSITION.search, example.fields.values())) or any(
-        map(_NAMES_LETTERS.search, options)
-    ):
+    names_a_position = any(map(_NAMES_A_POSITION.search, example.fields.values()))
+    if names_a_position or any(map(_NAMES_LETTERS.search, options)):
         return Skipped("no sound edit")
 
     order = list(range(len(options)))

@@ -46,9 +46,7 @@ def label_shares(log_probabilities: Mapping[str, float], temperature: float) -> 
 
 
 def calibrated(votes: Mapping[str, float], usual: Mapping[str, float]) -> dict[str, float]:
-    """Each answer's weight over the weight that it usually gets, rescaled to the same total."""
+    """Each answer's weight over the weight that it usually gets. One without a usual weight keeps its own."""
     ratios = {answer: weight / usual[answer] for answer, weight in votes.items() if usual.get(answer)}
-    total = math.fsum(ratios.values())
-    if not total:
-        return dict(votes)
-    return {answer: ratio / total * math.fsum(votes.values()) for answer, ratio in ratios.items()}
+    before, after = math.fsum(votes[answer] for answer in ratios), math.fsum(ratios.values())
+    return {**votes, **{answer: ratio * before / after for answer, ratio in ratios.items() if after}}

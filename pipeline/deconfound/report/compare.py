@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from deconfound.analysis.accuracy import OVERALL
 from deconfound.analysis.comparison import Comparison
 from deconfound.analysis.gate import GateSettings, worst
 from deconfound.analysis.summary import summarise
@@ -13,6 +12,7 @@ from deconfound.report.findings import Finding
 from deconfound.report.table import Table
 from deconfound.report.terminal import print_finding, print_table
 from deconfound.report.verdicts import HEADLINES, checks_table, evidence, flips_table
+from deconfound.tasks.example import OVERALL
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Drop
+from deconfound.analysis.accuracy import Drop
 from deconfound.analysis.summary import BASELINES, Summary
+from deconfound.tasks.example import ADVERSARIAL, OVERALL
 
 _MANY_UNREADABLE = 0.05
 _STRONG_BIAS = 0.15
@@ -85,12 +86,10 @@ def _causal_gain(summary: Summary) -> Iterator[Finding]:
 def _second_stage(summary: Summary) -> Iterator[Finding]:
     for s in summary.second_stage:
         if s.method == "causal" and s.judged:
-            effect = f": {s.helped:,} to the right answer and {s.harmed:,} from it" * bool(
-                s.helped + s.harmed
-            )
+            effect = f": {s.helped:,} to the right answer and {s.harmed:,} from it"
             yield Finding(
                 f"Of {s.judged:,} chains with a verdict, causal's second stage overturned "
-                f"{s.overturned:,}{effect}."
+                f"{s.overturned:,}{effect if s.helped or s.harmed else ''}."
             )
 
 
@@ -109,9 +108,8 @@ def _comprehension(summary: Summary) -> Iterator[Finding]:
 def doubts(summary: Summary) -> Iterator[Finding]:
     for h in summary.health:
         if h.unreadable > _MANY_UNREADABLE * h.n:
-            cure = " Many were cut off: raise sampling.max_tokens." * (
-                2 * h.flags.get("cut-off", 0) > h.unreadable
-            )
+            mostly_cut_off = 2 * h.flags.get("cut-off", 0) > h.unreadable
+            cure = " Many were cut off: raise sampling.max_tokens." if mostly_cut_off else ""
             yield Finding(
                 f"{h.unreadable / h.n:.0%} of {h.method}'s answers were unreadable, so wrong.{cure}",
                 "warning",

@@ -15,10 +15,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from deconfound.analysis.accuracy import ADVERSARIAL, OVERALL, Accuracy
+from deconfound.analysis.accuracy import Accuracy
 from deconfound.analysis.summary import Summary
 from deconfound.report.console import printable
-from deconfound.tasks.example import ORIGINAL
+from deconfound.tasks.example import ADVERSARIAL, ORIGINAL, OVERALL
 
 P = ParamSpec("P")
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#7b52ab", "#e69f00", "#56b4e9", "#cc79a7", "#555555"]

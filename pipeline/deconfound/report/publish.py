@@ -23,7 +23,7 @@ def publish(folder: RunFolder) -> Summary:
 def _page(run: Run, summary: Summary) -> bytes:
     from deconfound.report import plots  # matplotlib takes half a second to import
 
-    job = run.folder.root / "job.yaml"
+    job = run.folder.job
     return render(
         "report.html",
         name=run.folder.root.name,

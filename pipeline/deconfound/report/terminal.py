@@ -7,7 +7,7 @@ from rich import box
 from rich.text import Text
 
 from deconfound.analysis.summary import Summary
-from deconfound.report import run_tables
+from deconfound.report import comprehension_tables, run_tables
 from deconfound.report.console import console, printable, say
 from deconfound.report.findings import Finding, findings
 from deconfound.report.table import Cell, Number, Table, shown
@@ -23,7 +23,7 @@ def print_summary(summary: Summary) -> None:
         run_tables.accuracy,
         run_tables.f1,
         run_tables.variants,
-        run_tables.comprehension,
+        comprehension_tables.comprehension,
         run_tables.second_stage,
         run_tables.health,
         run_tables.spent,

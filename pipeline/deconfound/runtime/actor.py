@@ -27,8 +27,6 @@ _TICK_SECONDS = 2
 _EXAMPLES_PER_SECOND_BETWEEN_SAVES = 8
 """Saving rewrites a shard, so a larger one is saved less often."""
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Assignment:
@@ -48,7 +46,7 @@ class StageActor:
     """It has an event loop of its own so that the model is loaded, on that loop, before Ray sends work."""
 
     def __init__(self, ledger: Any) -> None:
-        self._ledger = ledger
+        self._ledger, self._name = ledger, str(ray.get_runtime_context().get_actor_id())
         self._worker: Worker | None = None
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -85,9 +83,12 @@ class StageActor:
                 )
         self._stage, self._concurrency = assignment.stage, assignment.concurrency
         self._slots, self._turn = asyncio.Semaphore(self._concurrency), asyncio.Lock()
-        self._account = Account(self._ledger, assignment.budget)
-        self._worker = self._stage.load(self._account)
-        await self._ledger.ready.remote()
+        self._account = Account(self._ledger, self._name, assignment.budget)
+        worker = self._stage.load(self._account)
+        if await self._ledger.has_begun.remote():  # so that examples aren't blamed if loading is what kills
+            worker.load_weights()
+        self._worker = worker
+        await self._ledger.ready.remote(self._name)
 
     async def _shard(self, worker: Worker, number: int, items: list[Item]) -> None:
         saved = await asyncio.to_thread(self._stage.shards.saved, number)  # by an attempt that died

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from deconfound.hashing import derive_seed
 from deconfound.job import Job
+from deconfound.methods.context import TIE, layout_seed
 from deconfound.reduce.voting import calibrated, winner
 from deconfound.runtime.rows import graded, voted
 from deconfound.runtime.runner import missing
@@ -47,10 +47,9 @@ def _total_weights(folder: RunFolder) -> dict[str, Counter[str]]:
     return totals
 
 
-def _twin(job: Job, example: Example, row: Row, usual: Mapping[str, Mapping[str, float]]) -> Row:
-    votes = calibrated(_votes(row), usual[row["method"]])
-    layout = example.source_id if is_arm(example.variant) else example.id
-    answer = winner(votes, derive_seed(job.seed, layout, "tie", 0))
+def _twin(job: Job, example: Example, row: Row, usual: Mapping[str, Counter[str]]) -> Row:
+    votes = calibrated(_votes(row), {label: usual[row["method"]][label] for label in job.task.labels})
+    answer = winner(votes, layout_seed(job.seed, example, TIE))
     changed = {"method": row["method"] + CALIBRATED, "reused_requests": row["requests"]}
     return row | graded(job.task, example, answer) | voted(answer, votes) | changed
 

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from deconfound.methods.library import Library
 from deconfound.methods.table import METHODS, Call
+from deconfound.models.settings import FEWEST_PAIRS_TO_ALIGN
 from deconfound.runtime.plan import Plan
-from deconfound.runtime.stages import FEWEST_PAIRS_TO_ALIGN
 from deconfound.tasks import prompts
 from deconfound.tasks.example import Example
 from deconfound.tasks.prompts import CHARACTERS_PER_TOKEN, Prompt, rough_tokens
@@ -35,7 +35,7 @@ class _Calls(Protocol):
 class Estimate:
     def __init__(self, plan: Plan) -> None:
         self._job, self._candidates = plan.job, plan.candidates
-        self._worked = [example for example in plan.job.task.worked_examples() if example.reasoning]
+        self._worked = plan.job.task.reasoned_examples()
         written = [e.reasoning for e in (*plan.candidates[:_SAMPLE], *self._worked) if e.reasoning]
         length = round(fmean(map(len, written))) if written else 0
         self._chain = _UNWRITTEN + " ..." * ((length - len(_UNWRITTEN)) // CHARACTERS_PER_TOKEN)
@@ -100,8 +100,5 @@ class Estimate:
             len(self._template.encode(text)) if self._template else len(text) / CHARACTERS_PER_TOKEN
             for text in replies
         ]
-        return (
-            min(fmean(lengths) + 1, self._job.sampling.max_tokens)
-            if lengths
-            else self._job.sampling.max_tokens
-        )
+        most = self._job.sampling.max_tokens
+        return min(fmean(lengths) + 1, most) if lengths else most

@@ -5,10 +5,9 @@ strike whenever it is begun, and loses them all when it ends. With two it runs a
 given up.
 """
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from deconfound.errors import DeconfoundError
 from deconfound.store.manifest import Tokens
@@ -33,9 +32,10 @@ class Status:
 
 
 class Ledger:
-    def open(self, assignment: Parcel[Any], allowance: float = math.inf) -> None:
+    def open(self, assignment: Parcel[Any], allowance: float) -> None:
         """Begin a stage, which may spend `allowance` tokens."""
-        self._assignment, self._allowance, self._reserved = assignment, allowance, 0
+        self._assignment, self._allowance = assignment, allowance
+        self._reserved: Counter[str] = Counter()
         self._status = Status()
         self._strikes: Counter[str] = Counter()
         self._finished: set[str] = set()
@@ -44,8 +44,12 @@ class Ledger:
     def assignment(self) -> Parcel[Any]:
         return self._assignment
 
-    def ready(self) -> None:
+    def has_begun(self) -> bool:
+        return bool(self._strikes)
+
+    def ready(self, actor: str) -> None:
         self._status.ready = True
+        del self._reserved[actor]  # by the process that this one replaces
 
     def strikes(self, ids: list[str]) -> list[int]:
         given_up = [id for id, strikes in self._strikes.items() if strikes >= GIVEN_UP]
@@ -71,14 +75,16 @@ class Ledger:
         if self._unavailable_in_a_row >= _OUTAGE:
             self.halt(unavailable)
 
-    def reserve(self, tokens: int) -> bool:
-        fits = self._status.spent.total + self._reserved + tokens <= self._allowance
-        self._reserved += tokens * fits
-        return fits
+    def reserve(self, actor: str, tokens: int) -> Literal["granted", "wait", "refused"]:
+        """Requests under way seldom use all that they reserved, so a refusal is final only without any."""
+        if self._status.spent.total + self._reserved.total() + tokens > self._allowance:
+            return "wait" if self._reserved.total() else "refused"
+        self._reserved[actor] += tokens
+        return "granted"
 
-    def spend(self, prompt: int, generated: int, released: int) -> None:
+    def spend(self, actor: str, prompt: int, generated: int, released: int) -> None:
         self._status.spent += Tokens(prompt=prompt, generated=generated)
-        self._reserved -= released
+        self._reserved[actor] -= released
 
     def note(self, text: str) -> None:
         if text not in self._status.notes:

@@ -20,7 +20,6 @@ from deconfound.runtime.plan import Plan
 from deconfound.runtime.runner import Runner, missing
 from deconfound.runtime.stage import Workload
 from deconfound.runtime.stages import Stages
-from deconfound.runtime.variants import originals
 from deconfound.store.claim import claim
 from deconfound.store.location import Location
 from deconfound.store.manifest import ArmsRecord, DemonstrationCount, Manifest, PerturbationCount
@@ -28,7 +27,7 @@ from deconfound.store.redaction import redact
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.schemas import CALIBRATED
 from deconfound.store.shards import Shards
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, originals
 from deconfound.training.stored import epoch_losses
 from deconfound.version import __version__
 
@@ -194,9 +193,8 @@ def _finish(stages: Stages, manifest: Manifest) -> Summary:
 
 @contextmanager
 def _stages(plan: Plan, folder: RunFolder, cache: Location | None) -> Iterator[Stages]:
-    with Runner(
-        [folder.root, *filter(None, [cache])], credentials(plan.job), plan.job.budget.tokens
-    ) as runner:
+    shared = [folder.root, *filter(None, [cache])]
+    with Runner(shared, credentials(plan.job), plan.job.budget.tokens) as runner:
         for warning in plan.warnings:
             runner.note(warning)
         yield Stages(plan, folder, cache, runner, dict(plan.previous.stages if plan.previous else {}))

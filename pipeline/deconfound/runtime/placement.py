@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from deconfound.errors import InputError
-from deconfound.models.settings import ModelSettings
+from deconfound.models.settings import ENDPOINT_CONCURRENCY, ModelSettings
 
-_CONCURRENCY = {"transformers": (48, 12), "vllm": (256, 64), "openai": (32, 32)}
+_CONCURRENCY = {"transformers": (48, 12), "vllm": (256, 64), "openai": (ENDPOINT_CONCURRENCY,) * 2}
 """Where an example takes one sample at a time, and where it takes many."""
 _CPUS_PER_GPU_REPLICA = 4
 _UNLIMITED = 1 << 20
@@ -65,7 +65,7 @@ def choose_engine(model: ModelSettings, gpus: int) -> str:
 
 
 def place_model(
-    model: ModelSettings, nodes: Sequence[Nodes], *, computes: bool, many_samples: bool = True
+    model: ModelSettings, nodes: Sequence[Nodes], *, computes: bool, many_samples: bool
 ) -> Placement:
     """`computes` is whether the actor does tensor work, rather than only waiting for an endpoint."""
     on_cpu = model.is_endpoint or model.dtype == "int8"

@@ -13,6 +13,7 @@ from deconfound.job import Job
 from deconfound.methods.library import has_choice
 from deconfound.methods.table import METHODS
 from deconfound.models.identity import Checkpoint, find_checkpoint, model_identity
+from deconfound.perturb.arms.settings import REPHRASE
 from deconfound.runtime.arms import Arms, rule_arms
 from deconfound.runtime.variants import Variants, rule_variants
 from deconfound.store.baseline import Baseline
@@ -160,7 +161,7 @@ class Plan:
     @cached_property
     def _test_data(self) -> Determinants:
         settings, rephrasing = self.job.comprehension, list[object]()
-        if "rephrase" in settings.strategies:
+        if REPHRASE in settings.strategies:
             rephrasing = [settings.field, settings.attempts, settings.pairs]
             if settings.model:  # without its precision, which the cluster's hardware may settle
                 rephrasing.append(redact(model_identity(settings.model, self.rephraser.model, None)))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.errors import DeconfoundError, Incomplete, first_line
 from deconfound.runtime.actor import StageActor
 from deconfound.runtime.ledger import Status
 from deconfound.runtime.placement import Placement
@@ -45,7 +45,7 @@ def run_pool(
                     with suppress(DeconfoundError):
                         watch(ray.get(ledger.status.remote()))
         if not status.halted and (error := execution.exception()):
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise DeconfoundError(
                 f"The workers could not be kept running: {cause} "
                 "If they died while loading the model, they most likely ran out of memory."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from deconfound.job import Job
 from deconfound.models.identity import Forbidden
 from deconfound.models.settings import Prices
+from deconfound.perturb.arms.settings import REPHRASE
 from deconfound.runtime.estimate import Cost, Estimate
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.variants import rewrites
@@ -57,7 +58,7 @@ def preview(job: Job) -> Preview:
     if unchanged := plan.arms.unchanged.total():
         fate = "kept" if job.comprehension.keep_unchanged else "left out"
         notes.append(f"Deep and surface rows that equal their original are {fate}: {unchanged:,}.")
-    if names := [*rewrites(job), *{"rephrase"} & {*job.comprehension.strategies}]:
+    if names := [*rewrites(job), *(name for name in job.comprehension.strategies if name == REPHRASE)]:
         notes.append(
             f"The counts leave out {', '.join(names)}, whose variants the model writes during the run."
         )
@@ -76,7 +77,9 @@ def preview(job: Job) -> Preview:
 
 
 def _cost_notes(job: Job, costs: list[Cost]) -> list[str]:
-    notes = ["Adaptive sampling will take fewer tokens than these."] * job.sampling.adaptive
+    notes = [
+        "Adaptive sampling will generate fewer tokens, but sends its prompt again in each round."
+    ] * job.sampling.adaptive
     likely = sum(cost.prompt_tokens + cost.generated_tokens for cost in costs)
     if job.budget.tokens and likely > job.budget.tokens:
         notes.append(

@@ -70,12 +70,12 @@ def _second_stage(task: Task, example: Example, clusters: Sequence[Intervention]
         return None
     judged = [(before, effect.answer) for before, effect in asked if before and effect.answer]
     overturned = [pair for pair in judged if canonical(task, pair[0]) != canonical(task, pair[1])]
-    graded = overturned if example.label is not None else []
+    labelled = overturned if example.label is not None else []
     return {
         "asked": len(asked),
         "judged": len(judged),
         "overturned": len(overturned),
-        "helped": sum(is_correct(task, after, example) for _, after in graded),
-        "harmed": sum(is_correct(task, before, example) for before, _ in graded),
+        "helped": sum(is_correct(task, after, example) for _, after in labelled),
+        "harmed": sum(is_correct(task, before, example) for before, _ in labelled),
         "sets": sorted({digest(sorted(effect.demonstrations))[:12] for _, effect in asked}),
     }

@@ -1,19 +1,17 @@
 """A connection to Ray: the caller's own, the cluster that RAY_ADDRESS names, or an embedded one."""
 
-import logging
 import os
 import secrets
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
-from deconfound.errors import DeconfoundError
+from deconfound.errors import DeconfoundError, first_line
 from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT, decoy_home, environment
+from deconfound.runtime.ray_logs import logging_to, native_errors_to
 
 # Keeps the machine's other users out of an embedded Ray.
 _TOKEN = secrets.token_hex(32)
@@ -39,9 +37,9 @@ def ray_session(log_file: Path) -> Iterator[None]:
             stack.callback(_reread_authentication)
             stack.enter_context(environment(LOOPBACK_ENVIRONMENT | _WORKERS | auth))
             _reread_authentication()
-        stack.enter_context(_logging_to(log_file))
+        stack.enter_context(logging_to(log_file))
         if not connected:
-            stack.enter_context(_native_errors_to(log_file))
+            stack.enter_context(native_errors_to(log_file))
             with _keeping_sigterm():
                 stack.enter_context(_embedded() if embedded else _cluster(address))
         yield
@@ -90,7 +88,7 @@ def _start(worker_environment: dict[str, str]) -> None:
         except Exception as error:  # Ray raises a bare Exception for this
             ray.shutdown()
             if not attempts_left:
-                cause = str(error).partition("\n")[0]
+                cause = first_line(error)
                 raise DeconfoundError(f"Ray did not start on this machine: {cause}") from error
 
 
@@ -101,7 +99,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         ray.init(address=address, log_to_driver=False, configure_logging=False)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise DeconfoundError(
             f"Cannot join the cluster at RAY_ADDRESS={address}: {cause} Unset it to run on this machine."
         ) from error
@@ -109,58 +107,6 @@ def _cluster(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
-
-
-class _LogFile(logging.FileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the run, and not with a traceback for each of Ray's messages."""
-
-
-@contextmanager
-def _logging_to(file: Path) -> Iterator[None]:
-    import ray.data
-    import ray.train  # noqa: F401  (importing these installs the handlers that are replaced below)
-
-    handler = _LogFile(file)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.train")]
-    before = [logger.handlers for logger in loggers]
-    for logger in loggers:
-        logger.handlers = [handler]
-    try:
-        with warnings.catch_warnings(), _announcements_to(loggers[0]):
-            warnings.filterwarnings("ignore", module=r"ray(\.|$)")
-            yield
-    finally:
-        for logger, handlers in zip(loggers, before, strict=True):
-            logger.handlers = handlers
-        with suppress(OSError):
-            handler.close()
-
-
-@contextmanager
-def _announcements_to(logger: logging.Logger) -> Iterator[None]:
-    """A driver prints what the nodes announce, such as a worker's death, whatever `log_to_driver` says."""
-    from ray._private import worker
-
-    def log(data: dict[str, list[str]], ignore_prefix: bool) -> None:
-        logger.warning("\n".join(data["lines"]))
-
-    with patch.object(worker, "print_to_stdstream", log):
-        yield
-
-
-@contextmanager
-def _native_errors_to(file: Path) -> Iterator[None]:
-    """Ray's C++ core writes to the standard error's descriptor. Python keeps the terminal."""
-    with ExitStack() as stack:
-        terminal = stack.enter_context(os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace"))
-        if sys.stderr is sys.__stderr__:
-            stack.enter_context(redirect_stderr(terminal))
-        with file.open("a") as log:
-            os.dup2(log.fileno(), 2)
-        stack.callback(os.dup2, terminal.fileno(), 2)
-        yield
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """An actor's count of the tokens that its engine really reads and writes, kept within the job's budget."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from deconfound.models.engine import Response, Unavailable
 from deconfound.models.llm import Call
+
+_SECONDS_BETWEEN_TRIES = 0.5
 
 
 class OverBudget(Unavailable):
@@ -14,23 +17,20 @@ class OverBudget(Unavailable):
 class Account:
     """Under a budget, a request first reserves the most that it could cost, so the budget is never passed."""
 
-    def __init__(self, ledger: Any, budget: int | None) -> None:
-        self._ledger, self._budget = ledger, budget
+    def __init__(self, ledger: Any, actor: str, budget: int | None) -> None:
+        self._ledger, self._actor, self._budget = ledger, actor, budget
         self._prompt = self._generated = 0
-        self._under_way = 0
         self._queue, self._settled = asyncio.Lock(), asyncio.Event()
 
     async def __call__(self, most_tokens: int, call: Call) -> Response:
         if self._budget:
             await self._reserve(most_tokens)
-        self._under_way += 1
         try:
             response = await call()
             self._prompt += response.prompt_tokens
             self._generated += response.generated_tokens
             return response
         finally:
-            self._under_way -= 1
             if self._budget:
                 self.report(released=most_tokens)
                 self._settled.set()
@@ -38,19 +38,16 @@ class Account:
     def report(self, released: int = 0) -> Any:
         """Tell the ledger what was spent since the last report. The result can be awaited."""
         spent, self._prompt, self._generated = (self._prompt, self._generated), 0, 0
-        return self._ledger.spend.remote(*spent, released)
+        return self._ledger.spend.remote(self._actor, *spent, released)
 
     async def _reserve(self, tokens: int) -> None:
-        """Requests under way seldom use all that they reserved, so a refusal is final only without any."""
         async with self._queue:
-            while True:
+            while (answer := await self._ledger.reserve.remote(self._actor, tokens)) == "wait":
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._settled.wait(), _SECONDS_BETWEEN_TRIES)
                 self._settled.clear()
-                busy = self._under_way
-                if await self._ledger.reserve.remote(tokens):
-                    return
-                if not busy:
-                    raise OverBudget(
-                        f"The budget of {self._budget:,} tokens has no room for a request of up to "
-                        f"{tokens:,}. Raise budget.tokens to go on."
-                    )
-                await self._settled.wait()
+        if answer == "refused":
+            raise OverBudget(
+                f"The budget of {self._budget:,} tokens has no room for a request of up to {tokens:,}. "
+                "Raise budget.tokens to go on."
+            )

@@ -51,6 +51,9 @@ class Worker(Protocol):
     async def work(self, item: Item, method: str) -> Row:
         """The row's columns, apart from `id` and `method`."""
 
+    def load_weights(self) -> None:
+        """Now, where they would otherwise wait for the first request that the cache can't answer."""
+
     def flush(self) -> None:
         """Store what the rows so far rest on."""
 

@@ -1,6 +1,6 @@
 """The stages of a job, in order: variants, demonstrations, alignment, index, answers.
 
-Each is named by a fingerprint of what decides it, and does only what its folder doesn't hold yet.
+Each but the last is named by a fingerprint of what decides it. All do only what their folder lacks.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,9 +17,10 @@ from deconfound.hashing import digest
 from deconfound.methods.demonstrations import to_rationalise
 from deconfound.methods.library import has_choice
 from deconfound.methods.table import METHODS
-from deconfound.models.cache import compact
+from deconfound.models.cache_compaction import compact
 from deconfound.models.llm import ENGINES
-from deconfound.models.settings import EncoderSettings
+from deconfound.models.settings import FEWEST_PAIRS_TO_ALIGN, EncoderSettings
+from deconfound.perturb.arms.settings import REPHRASE
 from deconfound.runtime.placement import (
     Placement,
     choose_engine,
@@ -29,28 +30,25 @@ from deconfound.runtime.placement import (
     require_gpus,
 )
 from deconfound.runtime.plan import Plan, content_digest
+from deconfound.runtime.recipes import EncoderRecipe, LLMRecipe
 from deconfound.runtime.rows import unanswered
 from deconfound.runtime.runner import Runner, Todo, missing
 from deconfound.runtime.stage import Stage, Worker, Workload
-from deconfound.runtime.variants import Variants, originals, rewrites, sibling_finder
+from deconfound.runtime.variants import Variants, rewrites, sibling_finder
 from deconfound.runtime.workers import (
     QUESTION,
-    REPHRASE,
     Answerer,
     Demonstrator,
-    EncoderRecipe,
     Indexer,
-    LLMRecipe,
     Rewriter,
 )
 from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.shards import Shards
-from deconfound.tasks.example import Example
+from deconfound.tasks.example import Example, originals
 from deconfound.training.align import Alignment, align
 from deconfound.training.stored import is_trained
 
-FEWEST_PAIRS_TO_ALIGN = 32
 _TEXTS_PER_ENCODER = 64
 _FEWEST_FOR_AN_INDEX_POOL = 256
 """Each answering actor embeds fewer demonstrations itself, sooner than a pool could start."""
@@ -125,8 +123,7 @@ class Stages:
         )
         out = (self.cache or self.folder.root) / "encoders" / name
         if not is_trained(out):
-            on_gpu = self._job.model.gpus != 0 and bool(default_gpus(self.runner.nodes))
-            if on_gpu:
+            if on_gpu := bool(self._encoder_gpus()):
                 require_gpus(self.runner.nodes, recipe.workers, Alignment.workers_key)
             with self.runner.progress.stage("Aligning the encoder", recipe.epochs, unit="epoch") as update:
                 align(
@@ -152,9 +149,9 @@ class Stages:
     ) -> None:
         job = self._job
         searches = has_choice(job.task, job.demonstrations, demonstrations)
-        tunings = {METHODS[name].aligned for name in methods if METHODS[name].clusters} | (
-            {False} if searches else set()
-        )
+        tunings = {METHODS[name].aligned for name in methods if METHODS[name].clusters}
+        if searches:
+            tunings.add(False)
         encoders = {
             tuned: EncoderRecipe(self._encoder_settings, aligned if tuned else None) for tuned in tunings
         }
@@ -185,9 +182,13 @@ class Stages:
         shards = self.folder.stage(f"index-{name[:16]}", Indexer.SCHEMA)
         workload = Workload.of(demonstrations, tuple(parts))
         if todo := missing(shards, workload):
-            gpus = 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
             stage = Stage("Indexing", shards, partial(Indexer, self._job.task, parts))
-            self.runner.run(stage, workload, todo, place(self.runner.nodes, (1, 1), gpus, _TEXTS_PER_ENCODER))
+            self.runner.run(
+                stage,
+                workload,
+                todo,
+                place(self.runner.nodes, (1, 1), self._encoder_gpus(), _TEXTS_PER_ENCODER),
+            )
         return shards
 
     def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
@@ -255,6 +256,9 @@ class Stages:
         home = self.cache if checkpoint or model.revision else self.cache and self.folder.root
         cache = home / "generations" / digest(self.plan.model_identity) if home else None
         return LLMRecipe(ENGINES[choose_engine(model, placement.gpus)], settings, cache, checkpoint)
+
+    def _encoder_gpus(self) -> int:
+        return 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
 
     @property
     def _encoder_settings(self) -> EncoderSettings:

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from ray.job_submission import JobDetails, JobStatus
 
-from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.errors import REGRESSION, DeconfoundError, Incomplete
 from deconfound.runtime import sealed
 from deconfound.runtime.jobs_client import JobsClient, Unreachable
 
 POLL_SECONDS = 1.0
 PATIENCE_SECONDS = 600.0
 _LOG_BYTES_PER_SECOND = 100_000
-_OWN_STATUSES = range(5)
+_OWN_STATUSES = range(REGRESSION + 1)
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

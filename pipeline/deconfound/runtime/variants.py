@@ -10,7 +10,7 @@ from deconfound.data.loading import Data
 from deconfound.job import Job
 from deconfound.perturb import PERTURBATIONS, Skipped, perturb
 from deconfound.store.manifest import PerturbationCount
-from deconfound.tasks.example import ORIGINAL, Example
+from deconfound.tasks.example import Example, originals
 
 
 @dataclass
@@ -42,10 +42,6 @@ class Variants:
             for example in examples
             for row in (example, *(v for v in self.by_original.get(example.id, ()) if v.id not in held))
         ]
-
-
-def originals(examples: Sequence[Example]) -> list[Example]:
-    return [example for example in examples if example.variant == ORIGINAL]
 
 
 def sibling_finder(data: Data) -> Callable[[Example], tuple[Example, ...]]:

@@ -1,8 +1,7 @@
 """What an actor loads for each stage, and the rows that it computes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from pkgutil import resolve_name
+from dataclasses import asdict
 from random import Random
 
 import numpy as np
@@ -14,81 +13,35 @@ from deconfound.methods.context import Context, Resources
 from deconfound.methods.demonstrations import WRITERS
 from deconfound.methods.library import Library
 from deconfound.methods.table import METHODS
-from deconfound.models.cache import GenerationCache
 from deconfound.models.embedder import Embedder
-from deconfound.models.engine import Engine
-from deconfound.models.identity import Checkpoint, require_unchanged
-from deconfound.models.llm import LLM, Meter
-from deconfound.models.settings import EncoderSettings, ModelSettings
+from deconfound.models.llm import Meter
 from deconfound.perturb import Skipped, as_variants, perturb
 from deconfound.perturb.arms.rephrase import rephrase
+from deconfound.perturb.arms.settings import REPHRASE
 from deconfound.perturb.perturbation import Original
+from deconfound.runtime.recipes import EncoderRecipe, LLMRecipe
 from deconfound.runtime.rows import answered
 from deconfound.runtime.stage import Item
-from deconfound.store.location import Location
 from deconfound.store.schemas import EXAMPLES
 from deconfound.store.shards import Row, Shards, stage_schema
 from deconfound.tasks.example import Example
 from deconfound.tasks.prompts import Prompt, question
 from deconfound.tasks.task import Task
 from deconfound.tasks.thinking import without_thinking
-from deconfound.training.stored import local_copy
 
-QUESTION, CHAIN, REPHRASE = "question", "chain", "rephrase"
+QUESTION = "question"
 _REWRITING_TEMPERATURE = 0.7
 """Whatever the job's own: at 0, each retry would repeat the draft that failed."""
 _REWRITING_TOKENS = 256
 """At least: a job's own limit may leave room for no more than an answer."""
 
 
-@dataclass(frozen=True)
-class LLMRecipe:
-    engine: str
-    settings: ModelSettings
-    cache: Location | None
-    checkpoint: Checkpoint | None
-
-    def load(self, meter: Meter) -> LLM:
-        """Weights wait for the first miss where the cache may hold every reply."""
-        template = None
-        if not self.settings.is_endpoint:
-            from deconfound.models.chat import ChatTemplate
-
-            template = ChatTemplate(self.settings)
-        llm = LLM(self._start, template, GenerationCache(self.cache) if self.cache else None, meter)
-        if not (self.cache and self.checkpoint and self.cache.children()):
-            llm.engine()
-        return llm
-
-    def _start(self) -> Engine:
-        engine: Engine = resolve_name(self.engine)(self.settings)
-        if self.checkpoint:
-            require_unchanged(self.settings.name, self.checkpoint)
-        return engine
-
-
-@dataclass(frozen=True)
-class EncoderRecipe:
-    settings: EncoderSettings
-    aligned: Location | None = None
-
-    @property
-    def chains(self) -> str:
-        """The index's name for chains under this encoder."""
-        return f"{CHAIN}:{self.aligned.name}" if self.aligned else CHAIN
-
-    def load(self) -> Embedder:
-        from deconfound.models.encoder import Encoder
-
-        name, revision = (
-            (local_copy(self.aligned), None) if self.aligned else (self.settings.name, self.settings.revision)
-        )
-        return Embedder(Encoder(name, revision=revision, max_tokens=self.settings.max_tokens).embed)
-
-
 class _LLMWorker:
     def __init__(self, llm: LLMRecipe, meter: Meter) -> None:
         self._llm = llm.load(meter)
+
+    def load_weights(self) -> None:
+        self._llm.engine()
 
     def flush(self) -> None:
         self._llm.flush()
@@ -147,7 +100,7 @@ class Demonstrator(_LLMWorker):
 
     def __init__(self, job: Job, meter: Meter, llm: LLMRecipe) -> None:
         super().__init__(llm, meter)
-        worked = [example for example in job.task.worked_examples() if example.reasoning]
+        worked = job.task.reasoned_examples()
         library = Library(job.task, job.demonstrations.model_copy(update={"shots": len(worked) or 1}), worked)
         self._resources = Resources(job.task, job.sampling, job.seed, self._llm, library, {})
 
@@ -166,6 +119,9 @@ class Indexer:
 
     async def work(self, item: Item, method: str) -> Row:
         return {"vector": (await self._encoders[method]([_indexed(self._task, item.example, method)]))[0]}
+
+    def load_weights(self) -> None:
+        """It has them already."""
 
     def flush(self) -> None:
         """It keeps nothing but its rows."""
@@ -190,7 +146,7 @@ class Answerer(_LLMWorker):
             vectors = _read_index(index, demonstrations)
         else:
             vectors = {
-                part: loaded[recipe.chains].embed([_indexed(job.task, d, part) for d in demonstrations])
+                part: loaded[recipe.chains].now([_indexed(job.task, d, part) for d in demonstrations])
                 for part, recipe in index.items()
             }
         library = Library(

@@ -34,7 +34,7 @@ class Baseline:
         if key not in self.stages:
             return False
         held = {file.name for file in to.folder.children()}
-        files = (self.folder.root / "stages" / self.stages[key]).children()
+        files = self.folder.stage(self.stages[key], to.schema).folder.children()
         for file in files:
             if file.name not in held:
                 (to.folder / file.name).write(file.read())

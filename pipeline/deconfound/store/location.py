@@ -109,3 +109,7 @@ class Location:
                 self.fs.delete_dir(self.path)
             else:
                 self.fs.delete_file(self.path)
+
+
+def user_cache(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", name)

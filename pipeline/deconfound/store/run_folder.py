@@ -34,6 +34,14 @@ class RunFolder:
         return replace(self.predictions, series="arms-")
 
     @property
+    def manifest(self) -> Location:
+        return self.root / "manifest.json"
+
+    @property
+    def job(self) -> Location:
+        return self.root / "job.yaml"
+
+    @property
     def summary(self) -> Location:
         return self.root / "summary.json"
 
@@ -45,7 +53,7 @@ class RunFolder:
         return Shards(self.root / "stages" / name, schema)
 
     def read_manifest(self) -> Manifest | None:
-        return read_record(self.root / "manifest.json", Manifest, FORMAT_VERSION)
+        return read_record(self.manifest, Manifest, FORMAT_VERSION)
 
     def require_manifest(self) -> Manifest:
         if (manifest := self.read_manifest()) is None:
@@ -93,10 +101,10 @@ class RunFolder:
             )
 
     def write_manifest(self, manifest: Manifest) -> None:
-        (self.root / "manifest.json").write(manifest.model_dump_json(indent=1).encode())
+        self.manifest.write(manifest.model_dump_json(indent=1).encode())
 
     def write_job(self, settings: Mapping[str, Any]) -> None:
-        (self.root / "job.yaml").write(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
+        self.job.write(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
     def write_examples(self, examples: Sequence[Example]) -> None:
         sink = pa.BufferOutputStream()

@@ -17,7 +17,7 @@ _CLUSTER = pa.struct(
         ("generations", _GENERATIONS),
     ]
 )
-_CHAIN_COUNTS = [(name, pa.int32()) for name in ("asked", "judged", "overturned", "helped", "harmed")]
+CHAIN_COUNTS = ("asked", "judged", "overturned", "helped", "harmed")
 
 CALIBRATED = "-calibrated"
 """Ends the name of a method's calibrated twin."""
@@ -41,7 +41,7 @@ PREDICTIONS = pa.schema(
         ("served_models", _TEXTS),
         ("flags", _TEXTS),
         ("error", pa.string()),
-        ("second_stage", pa.struct([*_CHAIN_COUNTS, ("sets", _TEXTS)])),
+        ("second_stage", pa.struct([*((name, pa.int32()) for name in CHAIN_COUNTS), ("sets", _TEXTS)])),
         ("demonstrations", _TEXTS),
         ("generations", _GENERATIONS),
         ("chains", _TEXTS),

@@ -1,8 +1,11 @@
 """The one record type that flows through a job."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 ORIGINAL, DEEP, SURFACE, REPEAT = "original", "deep", "surface", "repeat"
+ADVERSARIAL, OVERALL, WORST_CASE = "adversarial", "overall", "worst-case"
+"""Splits that are made of several variants."""
 GIVEN = "given"
 """The strategy of a deep or surface row whose variant names none."""
 
@@ -27,6 +30,15 @@ class Example:
     """The label rests on a model's rewrite, not on the data's authors or a rule."""
     core: tuple[str, ...] = ()
     """The words that fix the answer, where the data marks them."""
+
+
+def wording(example: Example) -> tuple[str, ...]:
+    """An example's text, apart from letter case and spacing."""
+    return tuple(" ".join(text.casefold().split()) for _, text in sorted(example.fields.items()))
+
+
+def originals(examples: Iterable[Example]) -> list[Example]:
+    return [example for example in examples if example.variant == ORIGINAL]
 
 
 def is_adversarial(variant: str) -> bool:

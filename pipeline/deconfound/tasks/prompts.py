@@ -37,14 +37,14 @@ def question(task: Task, example: Example) -> str:
 
 def for_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
     """Answers only."""
-    system = f'{task.instruction} Reply only with "The answer is" and {_form(task)}.'
+    system = f'{task.instruction} Reply only with "{ANSWER_LEAD}" and {_form(task)}.'
     shown = [(question(task, d), verdict(d)) for d in demonstrations]
     return chat(system, shown, question(task, example))
 
 
 def for_reasoned_answer(task: Task, demonstrations: Sequence[Example], example: Example) -> Prompt:
     """A chain of thought, then the answer."""
-    system = f'{task.instruction} Reason step by step, then end with "The answer is" and {_form(task)}.'
+    system = f'{task.instruction} Reason step by step, then end with "{ANSWER_LEAD}" and {_form(task)}.'
     shown = [(question(task, d), f"{d.reasoning} {verdict(d)}") for d in demonstrations]
     return chat(system, shown, question(task, example))
 
@@ -62,7 +62,7 @@ def for_answer_given(task: Task, demonstrations: Sequence[Example], example: Exa
     def with_chain(asked: Example, reasoning: str | None) -> str:
         return f"{question(task, asked)}\nReasoning: {reasoning}"
 
-    system = f'{task.instruction} Read the reasoning, then reply only with "The answer is" and {_form(task)}.'
+    system = f'{task.instruction} Read the reasoning, then reply only with "{ANSWER_LEAD}" and {_form(task)}.'
     shown = [(with_chain(d, d.reasoning), verdict(d)) for d in demonstrations]
     return chat(system, shown, with_chain(example, chain))
 

@@ -70,6 +70,9 @@ class Task(Section):
     def worked_examples(self) -> list[Example]:
         return [self._worked_example(values) for values in self.examples]
 
+    def reasoned_examples(self) -> list[Example]:
+        return [example for example in self.worked_examples() if example.reasoning]
+
     def _worked_example(self, values: dict[str, str]) -> Example:
         fields = {name: values[name] for name in self.fields}
         label = self._spelled(values["label"]) or values["label"]

@@ -17,7 +17,7 @@ from deconfound.models.settings import ModelSettings
 from deconfound.store.location import Location
 from deconfound.tasks.prompts import Prompt
 from deconfound.training.loop import descend, rank_and_size, zeroed_gradients
-from deconfound.training.tune import LoraSettings
+from deconfound.training.lora_settings import LoraSettings
 
 _ROWS_PER_PASS = 4
 _UNSCORED = -100

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from deconfound.errors import DeconfoundError, Incomplete
+from deconfound.errors import DeconfoundError, Incomplete, first_line
 from deconfound.store.location import Location
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Plan(ABC):
             return Incomplete(
                 f"{self.title} filled the disk. Free some space at {self.out} and in the temporary folder."
             )
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = first_line(error).rstrip(".")
         return DeconfoundError(
             f"{self.title} failed: {type(error).__name__}: {cause}. Run the same command again to resume."
         )

@@ -5,7 +5,6 @@ the moment that one small record, `trained.json`, points there.
 """
 
 import json
-import os
 import tempfile
 import uuid
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from deconfound.errors import DeconfoundError
-from deconfound.store.location import Location
+from deconfound.store.location import Location, user_cache
 
 FORMAT_VERSION = 1
 _RECORD = "trained.json"
@@ -34,7 +33,7 @@ def local_copy(out: Location) -> Path:
     source = out / record["folder"]
     if out.is_local:
         return Path(source.path)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "models")
+    cache = user_cache("models")
     target: Path = cache / source.name
     if not target.is_dir():
         cache.mkdir(parents=True, exist_ok=True)

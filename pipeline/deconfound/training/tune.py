@@ -9,20 +9,12 @@ from typing import TYPE_CHECKING
 from deconfound.errors import InputError
 from deconfound.models.settings import ModelSettings
 from deconfound.tasks.prompts import Prompt
+from deconfound.training.lora_settings import LoraSettings
 from deconfound.training.plan import Plan
 from deconfound.training.stored import checkpoint_file
 
 if TYPE_CHECKING:
     import torch
-
-
-@dataclass(frozen=True)
-class LoraSettings:
-    epochs: int = 1
-    batch_size: int = 8
-    learning_rate: float = 1e-3
-    rank: int = 8
-    seed: int = 0
 
 
 @dataclass(frozen=True)

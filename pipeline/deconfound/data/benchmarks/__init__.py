@@ -6,18 +6,14 @@ from deconfound.data.benchmarks.catalogue import BENCHMARKS, Benchmark, Split
 from deconfound.data.benchmarks.download import fetch
 from deconfound.data.formats.semeval import sentence_group
 from deconfound.data.record import Record
-from deconfound.errors import InputError, did_you_mean
+from deconfound.errors import InputError
 from deconfound.tasks.builtin import builtin_task
 
-__all__ = ["BENCHMARKS", "Benchmark", "benchmark_records"]
+__all__ = ["BENCHMARKS", "benchmark_records"]
 
 
 def benchmark_records(name: str, split: str) -> Iterable[Record]:
     """Any other split comes without the rows that share a group or their text with a test row."""
-    if name not in BENCHMARKS:
-        raise InputError(
-            f'benchmark "{name}" is not one of {", ".join(BENCHMARKS)}.{did_you_mean(name, BENCHMARKS)}'
-        )
     benchmark = BENCHMARKS[name]
     if split == "test":
         return _read(benchmark, benchmark.test)

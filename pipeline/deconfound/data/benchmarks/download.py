@@ -9,6 +9,7 @@ from urllib.parse import quote
 from zipfile import ZipFile
 
 from deconfound.errors import InputError
+from deconfound.store.location import user_cache
 
 FOLDER_VARIABLE = "DECONFOUND_DATA"
 HOST = "https://raw.githubusercontent.com"
@@ -72,7 +73,7 @@ def _downloaded(file: PublishedFile, credit: str) -> bytes:
         pooch.HTTPDownloader()(url, output, registry)
 
     pooch.get_logger().setLevel(logging.WARNING)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deconfound", "data")
+    cache = user_cache("data")
     name, sha256 = (f"{file.path}.zip", file.zipped.sha256) if file.zipped else (file.path, file.sha256)
     by_hand = f"save {file.origin} as {file.path} in a folder, and set {FOLDER_VARIABLE} to that folder."
     try:

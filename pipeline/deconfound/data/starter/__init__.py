@@ -8,7 +8,6 @@ from zipfile import is_zipfile
 
 from deconfound.data.files import extension, find_files, one_line, opened, shown
 from deconfound.data.findings import Findings
-from deconfound.data.record import OPTIONAL_COLUMNS
 from deconfound.data.settings import Source
 from deconfound.data.sources import file_rows
 from deconfound.data.starter import names
@@ -20,6 +19,7 @@ from deconfound.data.tables.row import Request
 from deconfound.data.tables.workbook import likeliest_sheet
 from deconfound.errors import InputError
 from deconfound.store.location import Location, is_uri
+from deconfound.tasks.task import RESERVED_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _guess(files: list[Location]) -> Guess:
         return layout("semeval", "absa")
     findings = Findings()
     hints = frozenset((*names.CLASSES, *names.ANSWERS, *names.OUTCOMES, *names.OPTIONS, *names.INPUTS))
-    request = Request(frozenset(), hints, frozenset(OPTIONAL_COLUMNS), findings, every_column=True)
+    request = Request(frozenset(), hints, frozenset(RESERVED_COLUMNS), findings, every_column=True)
     table = profile(chain.from_iterable(file_rows(f, Source(path=f.path), request) for f in files))
     findings.raise_problems()
     if not table.rows:

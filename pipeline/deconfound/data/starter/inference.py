@@ -8,12 +8,11 @@ from string import ascii_lowercase, ascii_uppercase
 
 from deconfound.data.findings import listed, quoted
 from deconfound.data.labels import loose_key
-from deconfound.data.record import OPTIONAL_COLUMNS
 from deconfound.data.starter import names
 from deconfound.data.starter.profile import Column, Profile
 from deconfound.errors import InputError
 from deconfound.tasks.builtin import builtin_task
-from deconfound.tasks.task import AnswerKind, Task
+from deconfound.tasks.task import RESERVED_COLUMNS, AnswerKind, Task
 
 _FEW_LABELS = 20
 _MANY_LABELS = 100
@@ -66,7 +65,7 @@ def infer(table: Profile, file: str) -> Guess:
     _note_doubts(guess, label)
     taken = {name for column in used.values() for name in ([column] if isinstance(column, str) else column)}
     outer = {name.partition(".")[0] for name in taken}
-    unused = (c.name for c in table.columns if c.name not in taken and c.key not in OPTIONAL_COLUMNS)
+    unused = (c.name for c in table.columns if c.name not in taken and c.key not in RESERVED_COLUMNS)
     if spare := dict.fromkeys(name if (top := name.partition(".")[0]) in outer else top for name in unused):
         guess.notes.append(f"Not shown to the model: {listed(spare)}.")
     return guess
@@ -91,7 +90,7 @@ def _label_column(table: Profile, options: list[Column]) -> Column | None:
         column
         for column in table.columns
         if column not in options
-        and column.key not in (*OPTIONAL_COLUMNS, *names.INPUTS, "split")
+        and column.key not in (*RESERVED_COLUMNS, *names.INPUTS, "split")
         and not _IDENTIFIER.fullmatch(column.key)
         and _has_classes(column, _FEW_LABELS)
         and len(_labels(column)) < column.filled
@@ -104,7 +103,7 @@ def _field_columns(table: Profile, taken: list[Column | None]) -> list[Column]:
         column
         for column in table.columns
         if column not in taken
-        and column.key not in (*OPTIONAL_COLUMNS, *names.ANSWERS, *names.CLASSES)
+        and column.key not in (*RESERVED_COLUMNS, *names.ANSWERS, *names.CLASSES)
         and column.key.partition(".")[0] not in names.EXPLANATIONS
         and not _IDENTIFIER.fullmatch(column.key)
     ]
@@ -118,7 +117,7 @@ def _field_name(column: Column, shown: list[Column]) -> str:
     outer = column.key.partition(".")[0]
     is_alone = sum(other.key.partition(".")[0] == outer for other in shown) == 1
     name = outer if is_alone and outer else column.key.replace(".", "_")
-    return f"{name}_text" if name in (*OPTIONAL_COLUMNS, "options") else name
+    return f"{name}_text" if name in (*RESERVED_COLUMNS, "options") else name
 
 
 def _labels(column: Column) -> list[str]:

@@ -7,13 +7,12 @@ from contextlib import closing
 
 from deconfound.data.decoding import Text
 from deconfound.data.findings import BadValue, listed, quoted
-from deconfound.data.limits import MAX_DEPTH, check_rows, too_deep
+from deconfound.data.limits import MAX_DEPTH, TOO_DEEP, check_rows, too_deep
 from deconfound.data.tables.row import Request, Row
 from deconfound.errors import InputError
 
 _SPACE = re.compile(r"\s*")
 _LINE_AFTER_OBJECT = re.compile(r"\{[^\n]*\}[ \t]*\n\s*\{")
-_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 _NOT_A_ROW = 'is not an object. Write each row as {"column": value, ...}.'
 
 
@@ -61,10 +60,10 @@ def _lines(text: Text, request: Request) -> Iterator[tuple[str, object]]:
             except json.JSONDecodeError as error:
                 request.findings.unreadable(text.file, f"line {number}", _cause(error))
             except RecursionError:
-                request.findings.unreadable(text.file, f"line {number}", _TOO_DEEP)
+                request.findings.unreadable(text.file, f"line {number}", TOO_DEEP)
             else:
                 if line.count("[") + line.count("{") > MAX_DEPTH and too_deep(value):
-                    request.findings.unreadable(text.file, f"line {number}", _TOO_DEEP)
+                    request.findings.unreadable(text.file, f"line {number}", TOO_DEEP)
                 else:
                     yield f"line {number}", value
 
@@ -78,10 +77,10 @@ def _document(text: Text, request: Request) -> Iterator[tuple[str, object]]:
     except json.JSONDecodeError as error:
         raise InputError(f"{text.file}, line {error.lineno}: {_cause(error)}") from error
     except RecursionError as error:
-        raise InputError(f"{text.file}: {_TOO_DEEP}") from error
+        raise InputError(f"{text.file}: {TOO_DEEP}") from error
     del content
     if any(map(too_deep, values)):
-        raise InputError(f"{text.file}: {_TOO_DEEP}")
+        raise InputError(f"{text.file}: {TOO_DEEP}")
     items = _rows_in(values[0], text.file, request) if len(values) == 1 else values
     check_rows(text.file, len(items))
     for index, item in enumerate(items):

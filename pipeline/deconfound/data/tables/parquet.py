@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deconfound.data.files import one_line
-from deconfound.data.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, check_rows, check_size
+from deconfound.data.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, TOO_DEEP, check_rows, check_size
 from deconfound.data.tables.row import Request, Row
 from deconfound.errors import InputError
 
@@ -35,7 +35,7 @@ def _safe_batch_rows(table: pq.ParquetFile, used: list[str], file: str) -> int:
     """Check the limits that the metadata can show. A file that packs very well may repeat one huge value."""
     check_rows(file, table.metadata.num_rows)
     if any(_depth(field.type) > MAX_DEPTH for field in table.schema_arrow):
-        raise InputError(f"{file}: is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+        raise InputError(f"{file}: {TOO_DEEP}")
     groups = map(table.metadata.row_group, range(table.num_row_groups))
     chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
     chunks = [c for c in chunks if c.path_in_schema in used or c.path_in_schema.partition(".")[0] in used]

@@ -38,9 +38,8 @@ class Batcher:
     def step(self, waiting: Waiting) -> Finished:
         segments: list[Segment] = [tree.segment() for tree in self._trees]
         prefills = self._admit(waiting)
-        for tree, logits in zip(
-            self._trees, self._model.logits([*segments, *prefills.values()]), strict=True
-        ):
+        passed = self._model.logits([*segments, *prefills.values()])
+        for tree, logits in zip(self._trees, passed, strict=True):
             tree.grow(logits)
         for tokens, prefill in prefills.items():
             self._prefixes.add(tokens, prefill.memory)

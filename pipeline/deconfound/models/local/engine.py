@@ -18,14 +18,14 @@ from deconfound.models.local.stock import StockScheduler
 from deconfound.models.local.tree import Vocabulary
 from deconfound.models.local.weights import load_model, pack_weights
 from deconfound.models.settings import ModelSettings
-from deconfound.models.threads import compute
+from deconfound.models.threads import compute, compute_now
 
 logger = logging.getLogger(__name__)
 
 
 class TransformersEngine:
     def __init__(self, settings: ModelSettings) -> None:
-        self._scheduler = _scheduler(settings)
+        self._scheduler = compute_now(_scheduler, settings)
         self._waiting: Waiting = deque()
         self._futures: dict[int, asyncio.Future[Response]] = {}
         self._stepping: asyncio.Task[None] | None = None

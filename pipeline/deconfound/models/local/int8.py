@@ -14,7 +14,7 @@ import torch
 from scipy.linalg import hadamard
 from torch import Tensor, nn
 
-from deconfound.errors import InputError
+from deconfound.errors import InputError, first_line
 from deconfound.models.local.weights import linear_layers
 
 MOST_DIVERGENCE = 0.05
@@ -40,7 +40,7 @@ def quantise(model: Any, probe: list[int], name: str) -> float:
                 setattr(parent, attribute, _Int8Linear(linear))
         divergence = float((exact.exp() * (exact - _log_probabilities(model, probe))).sum(-1).mean())
     except (AttributeError, RuntimeError, TypeError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise InputError(
             f"model.dtype: {name} cannot run in int8 on this processor ({cause}). Use float32."
         ) from error

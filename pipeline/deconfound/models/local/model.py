@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from deconfound.errors import first_line
 from deconfound.models.local import attention
 from deconfound.models.local.attention import Decode, Prefill, Segment, Unfit
 
@@ -25,17 +26,14 @@ class PackedModel:
             with torch.inference_mode():
                 expected = model(torch.tensor([_PROBE], device=self.device), use_cache=True)
                 keys = expected.past_key_values.layers[0].keys
-                self._layers, self._heads, self._size = (
-                    len(expected.past_key_values),
-                    keys.shape[1],
-                    keys.shape[3],
-                )
+                self._layers = len(expected.past_key_values)
+                _, self._heads, _, self._size = keys.shape
                 self._dtype: torch.dtype = keys.dtype
                 model.set_attn_implementation(attention.NAME)
                 self._check(expected.logits[0, -2:].float(), quantised or self._dtype != torch.float32)
         except (Unfit, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             model.set_attn_implementation(stock)
-            raise Unfit(str(error).partition("\n")[0]) from error
+            raise Unfit(first_line(error)) from error
 
     @property
     def bytes_per_token(self) -> int:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 from transformers.utils import logging
 
-from deconfound.errors import InputError
+from deconfound.errors import InputError, first_line
 from deconfound.models.settings import ModelSettings
 
 _TYPICAL_ROWS = 64
@@ -29,7 +29,7 @@ def load_model(settings: ModelSettings) -> Any:
     except (OSError, TypeError, ValueError) as error:
         if getattr(error, "errno", None) or "connect" in str(error).lower():
             raise  # a disk or a network: it may pass
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise InputError(
             f"model.name: transformers cannot load {settings.name} as a causal language model: {cause} "
             "Check model.name and model.engine_args."

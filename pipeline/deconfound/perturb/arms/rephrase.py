@@ -111,7 +111,7 @@ class _Editor:
     async def _answer(self, draft: str) -> str | None:
         """By a separate call, which sees neither the original nor the intended answer."""
         task, example = self.original.task, self.original.example
-        shown = [worked for worked in task.worked_examples() if worked.reasoning]
+        shown = task.reasoned_examples()
         prompt = for_reasoned_answer(
             task, shown, replace(example, fields=example.fields | {self.name: draft})
         )
