@@ -31,7 +31,10 @@ from deconfound.tasks.prompts import for_reasoned_answer
 
 ARTS = {"benchmark": "arts-laptop"}
 MAX_TOKENS = 96
-ENVIRONMENT = LOOPBACK_ENVIRONMENT | {"VLLM_CPU_KVCACHE_SPACE": "4"}  # GiB: enough never to preempt a sample
+ENVIRONMENT = LOOPBACK_ENVIRONMENT | {
+    "OMP_NUM_THREADS": str(len(os.sched_getaffinity(0))),
+    "VLLM_CPU_KVCACHE_SPACE": "4",  # GiB: enough never to preempt a sample
+}
 CHEAP = {"answers": "exact", "adaptive": True}
 
 

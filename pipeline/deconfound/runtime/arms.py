@@ -11,9 +11,9 @@ from deconfound.job import Job
 from deconfound.perturb import Skipped, as_variants
 from deconfound.perturb.arms.edits import edit_pairs
 from deconfound.perturb.arms.words import core_pattern
-from deconfound.runtime.variants import Variants, originals
+from deconfound.runtime.variants import Variants
 from deconfound.store.manifest import PerturbationCount
-from deconfound.tasks.example import DEEP, REPEAT, SURFACE, Example, arm_of, is_arm
+from deconfound.tasks.example import DEEP, REPEAT, SURFACE, Example, arm_of, is_arm, originals
 
 
 @dataclass
