@@ -125,7 +125,8 @@ def measure(bench: Bench) -> None:
     ours["causal"] = bench.run("causal", "causal")
     ours["causal, exact, adaptive"] = bench.run("causal-cheap", "causal", **CHEAP)
     ours["causal, seed 1"] = bench.run("causal-again", "causal", seed=1)
-    ours["exact, adaptive, 10 times"] = bench.run("large", "causal", times=10, **CHEAP)
+    ours["cot-sc, adaptive"] = bench.run("small", "cot-sc", adaptive=True)
+    ours["the same, 10 times"] = bench.run("large", "cot-sc", times=10, adaptive=True)
     report(ours, others, limit["flop"] / limit["seconds"])
 
 

@@ -61,6 +61,14 @@ def test_with_more_chains_than_clusters_all_are_drawn_and_the_heaviest_is_asked_
     assert prediction.votes == {"red": 0.8}
 
 
+def test_a_chain_that_was_judged_stands_in_for_its_clusters_centre():
+    chains = ["northish", "south", "northish", "south", "north", "northerly", "north", *["north"] * 13]
+    reply = two_stages(chains, {"northish": "red", "south": "blue"})
+    prediction, requests = answer("causal", reply, adaptive=True, chains=20, clusters=2)
+    assert sorted(filter(None, map(given_chain, requests))) == ["northish", "south"]
+    assert prediction.votes == {"red": 0.9, "blue": 0.1}
+
+
 @pytest.mark.parametrize("adaptive", [False, True])
 def test_three_methods_read_one_set_of_chains(adaptive):
     reply = two_stages(["north. The answer is red."], {"north.": "blue"})

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from deconfound.methods.context import Context
@@ -34,6 +34,7 @@ class SecondStage:
 
     async def front_door(self, drawn: Drawn, clusters: Sequence[Cluster], *, adaptive: bool) -> Prediction:
         """Sum the clusters' effects by weight. `adaptive` stops when the rest could not change the winner."""
+        clusters = list(map(self._recentred, clusters))
         while True:
             asked = [c for c in clusters if c.centre in self._effects]
             rest = [c for c in clusters if c.centre not in self._effects]
@@ -45,6 +46,10 @@ class SecondStage:
                 trace = [self._traced(c, drawn) for c in clusters]
                 return Prediction(answer, votes, drawn.demonstrations, drawn.generations, drawn.chains, trace)
             await self._ask({c.centre: drawn.chains[c.centre] for c in rest[:more]})
+
+    def _recentred(self, c: Cluster) -> Cluster:
+        """A member that `judge` has asked stands in for the centre, so that its cost is not paid twice."""
+        return replace(c, centre=next((i for i in (c.centre, *c.members) if i in self._effects), c.centre))
 
     async def _ask(self, chains: Mapping[int, str]) -> None:
         """A failure waits for the rest, so that no request outlives its example."""
