@@ -1,16 +1,15 @@
 """How NWGM's temperature decides whether different chains retrieve different demonstrations.
 
-    python -m benchmarks.attention_temperature RUN
+    python -m benchmarks.attention_temperature RUN ENCODER
 
-RUN is a `causal` run with an aligned encoder. Each of its demonstrations' chains is a query in turn, with
-itself left out, so no test row is involved.
+RUN is a `causal` run, and ENCODER its aligned encoder: a folder in the cache's `encoders`. Each of the run's
+demonstrations' chains is a query in turn, with itself left out, so no test row is involved.
 """
 
 import argparse
 import json
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from deconfound.methods.settings import DemonstrationSettings
 from deconfound.models.encoder import Encoder
@@ -18,6 +17,7 @@ from deconfound.reduce.retrieval import NWGM
 from deconfound.report.table import Table
 from deconfound.report.terminal import print_table
 from deconfound.store.location import Location
+from deconfound.training.stored import local_copy
 
 TEMPERATURES = (1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 
@@ -31,16 +31,15 @@ def distinct_sets(vectors: np.ndarray, labels: list[str], temperature: float) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Location.of)
-    run = parser.parse_args().run
+    parser.add_argument("encoder", type=Location.of)
+    arguments = parser.parse_args()
+    run = arguments.run
     rows = list(map(json.loads, (run / "demonstrations.jsonl").read().splitlines()))
     labels = [row["label"] for row in rows]
-    (index,) = (stage for stage in (run / "stages").children() if stage.name.startswith("index-"))
-    stored = pq.read_table(index.path, filesystem=index.fs).to_pylist()
-    aligned = {row["id"]: row["vector"] for row in stored if row["method"].startswith("chain:")}
-    untuned = Encoder(json.loads((run / "manifest.json").read())["encoder"]["name"])
+    chains = [row["reasoning"] for row in rows]
     encoders = {
-        "untuned": untuned.embed([row["reasoning"] for row in rows]),
-        "aligned": np.array([aligned[row["id"]] for row in rows], np.float32),
+        "untuned": Encoder(json.loads((run / "manifest.json").read())["encoder"]["name"]).embed(chains),
+        "aligned": Encoder(local_copy(arguments.encoder)).embed(chains),
     }
     table = [
         [name, *(str(distinct_sets(vectors, labels, t)) for t in TEMPERATURES)]
