@@ -18,7 +18,7 @@ HOURS_LONG = ("results.md", "performance.md")
 ELSEWHERE = ("docker ", "kubectl ", "deconfound submit ", "deconfound run JOB ")
 """They need a registry or a cluster, or are patterns. tests/cluster submits jobs."""
 REVIEWS = [("bright", "positive"), ("dim", "negative")]
-SMALL = ["sampling.chains=2", "data.limit=2"]
+SMALL = ["methods=cot", "data.limit=2", "demonstrations.at_least=0"]
 
 
 def commands(page):
@@ -42,7 +42,7 @@ def test_every_command_is_of_a_kind_that_is_tested_here():
 
 
 def test_the_short_commands_run(cli, shared_ray, real_data, tmp_path, monkeypatch):
-    """On a scripted model and a tiny encoder, with two originals for each job."""
+    """On a scripted model and a tiny encoder, with one method and two originals for each job."""
     monkeypatch.setenv("DECONFOUND_DATA", str(real_data))
     monkeypatch.delenv("DECONFOUND_WEBHOOK", raising=False)
     monkeypatch.chdir(tmp_path)
@@ -83,10 +83,13 @@ def test_the_long_runs_pass_check(cli, real_data, monkeypatch, words):
 
 @pytest.mark.parametrize("job", sorted((JOBS / "paper").glob("*.yaml")), ids=lambda job: job.stem)
 def test_the_papers_jobs_pass_check_without_access_to_their_models(cli, real_data, monkeypatch, job):
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import GatedRepoError
 
-    def gated(*arguments, **options):
-        raise GatedRepoError.__new__(GatedRepoError)
+    def gated(name, *arguments, **options):
+        if "llama" in name:
+            raise GatedRepoError.__new__(GatedRepoError)
+        return hf_hub_download(name, *arguments, **options)
 
     monkeypatch.setenv("DECONFOUND_DATA", str(real_data))
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
@@ -116,6 +119,7 @@ def test_scripts_accept_their_documented_options(monkeypatch, words):
     monkeypatch.chdir(ROOT)
     run, words = (runpy.run_module, words[1:]) if words[0] == "-m" else (runpy.run_path, words)
     monkeypatch.setattr(sys, "argv", words)
+    monkeypatch.delitem(sys.modules, f"{words[0]}.__main__", raising=False)
     with pytest.raises(Parsed):
         run(words[0], run_name="__main__")
 
