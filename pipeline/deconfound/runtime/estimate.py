@@ -1,10 +1,9 @@
 """The tokens that a job will take, estimated from its real prompts without any weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
-from typing import Protocol
 
 from deconfound.methods.library import Library
 from deconfound.methods.table import METHODS, Call
@@ -26,10 +25,6 @@ class Cost:
     generated_tokens: int
     """If the model's replies are as long as those that its prompts show."""
     most_generated_tokens: int
-
-
-class _Calls(Protocol):
-    def __call__(self, example: Example) -> Sequence[Call]: ...
 
 
 class Estimate:
@@ -81,7 +76,7 @@ class Estimate:
             call = Call(prompts.for_paraphrase(self._chain))
             yield self._cost("paraphrases", self._candidates, lambda example: [call])
 
-    def _cost(self, name: str, examples: Sequence[Example], calls: _Calls) -> Cost:
+    def _cost(self, name: str, examples: Sequence[Example], calls: Callable[[Example], list[Call]]) -> Cost:
         sample = examples[:: -(-len(examples) // _SAMPLE)]
         made, scale = [call for example in sample for call in calls(example)], len(examples) / len(sample)
         generations = round(scale * sum(call.times * call.n for call in made))

@@ -77,9 +77,11 @@ def preview(job: Job) -> Preview:
 
 
 def _cost_notes(job: Job, costs: list[Cost]) -> list[str]:
-    notes = [
-        "Adaptive sampling will generate fewer tokens, but sends its prompt again in each round."
-    ] * job.sampling.adaptive
+    notes = []
+    if job.sampling.adaptive:
+        notes.append(
+            "Adaptive sampling will generate fewer tokens, but sends its prompt again in each round."
+        )
     likely = sum(cost.prompt_tokens + cost.generated_tokens for cost in costs)
     if job.budget.tokens and likely > job.budget.tokens:
         notes.append(
