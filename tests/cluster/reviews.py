@@ -63,7 +63,10 @@ class Reviews:
         self.server.__exit__(*exception)
 
     def allow(self, examples):
-        """Answer for so many examples in all. Requests for any other wait."""
+        """Let so many examples finish in all. Any other waits in its request for several samples.
+
+        It holds only that one of the client's slots, so that an example which may finish always finds one.
+        """
         with self._changed:
             self._allowance = examples
             self._changed.notify_all()
@@ -86,12 +89,16 @@ class Reviews:
 
     def _reply(self, body, index):
         number = _number(body)
+        if "n" in body:
+            self._admit(number)
+        return f"The answer is: {LABELS[(number + (number % 4 == 0)) % 2]}"
+
+    def _admit(self, number):
         with self._changed:
             while number not in self._admitted and len(self._admitted) >= self._allowance:
                 self.waiting_ports.add(self.server.client[1])
                 self._changed.wait()
             self._admitted.add(number)
-        return f"The answer is: {LABELS[(number + (number % 4 == 0)) % 2]}"
 
 
 def predictions(out):
