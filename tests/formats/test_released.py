@@ -11,6 +11,7 @@ from deconfound.models import cache_segment
 from deconfound.models.llm import ENGINES
 from deconfound.nightly import history
 from deconfound.store import manifest
+from deconfound.training import stored as trained
 from tests.formats.write import NIGHTS
 from tests.jobs import predictions
 
@@ -33,7 +34,7 @@ def holds(now, before):
 
 
 def test_every_format_version_has_a_sample():
-    latest = max(module.FORMAT_VERSION for module in (manifest, history, cache_segment))
+    latest = max(module.FORMAT_VERSION for module in (manifest, history, cache_segment, trained))
     assert [sample.name for sample in SAMPLES] == [str(n) for n in range(1, latest + 1)]
 
 
@@ -47,7 +48,10 @@ def test_a_stored_run_gives_its_stored_figures_and_counts_as_done(stored, monkey
     assert holds(deconfound.run(run / "job.yaml", run).model_dump(mode="json"), before)
 
 
-def test_a_stored_history_takes_another_night_which_its_cache_answers(stored, cli, shared_ray):
+def test_a_stored_history_takes_another_night_which_its_cache_answers(stored, cli, shared_ray, monkeypatch):
+    monkeypatch.setattr(
+        "deconfound.runtime.stages.align", lambda *_, **__: pytest.fail("it was aligned again")
+    )
     assert cli("nightly", stored / "suite.yaml", "--date", "2026-03-03")[0] == 0
     nights = history.History(str(stored / "history")).nights()
     assert [night.verdict for night in nights] == ["baseline", "passed", "passed"]
@@ -55,4 +59,4 @@ def test_a_stored_history_takes_another_night_which_its_cache_answers(stored, cl
     assert {key: row["generations"] for key, row in new.items()} == {
         key: row["generations"] for key, row in old.items()
     }
-    assert len(new) == 8 * 3
+    assert len(new) == (8 + 4 * 3) * 3

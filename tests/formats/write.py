@@ -11,6 +11,7 @@ from deconfound.models.llm import ENGINES
 from deconfound.runtime.loopback import LOOPBACK_ENVIRONMENT
 from deconfound.store.manifest import FORMAT_VERSION
 from tests.jobs import numbered, truthful, write_job
+from tests.tiny_encoder import save_tiny_encoder
 
 NIGHTS = ("2026-03-01", "2026-03-02")
 
@@ -32,21 +33,25 @@ def write(folder):
     from deconfound.nightly.night import run_night
     from deconfound.nightly.suite import load_suite
 
+    save_tiny_encoder(folder / "encoder", hidden_size=8, intermediate_size=8, max_position_embeddings=64)
     write_job(
         folder,
         None,
-        test=numbered(range(4)),
-        train=numbered([10, 11]),
+        test=[row | {"text": f"{row['text']} or just {row['id']}"} for row in numbered(range(4))],
+        train=numbered(range(10, 42)),
         model={"name": "m", "base_url": "http://model.invalid/v1", "revision": "1"},
-        methods=["cot", "causal-unclustered"],
+        methods=["cot", "causal"],
         perturb=["distractor"],
+        comprehension={"strategies": ["mask"], "core": "number", "pairs": 1},
+        encoder={"name": "encoder", "max_tokens": 64, "align": {"epochs": 1}},
+        demonstrations={"dictionary": 16},  # all of them, so that nothing rests on K-means
         sampling={"chains": 2, "calibrate": True},
     )
     (folder / "suite.yaml").write_text("out: history\njobs: [job.yaml]\n")
     for date in NIGHTS:
         run_night(load_suite(folder / "suite.yaml"), datetime.date.fromisoformat(date))
-    for job in folder.glob("history/*/job/job.yaml"):
-        job.write_text(job.read_text().replace(str(folder), "../../.."))
+    for file in [*folder.glob("history/*/job/job.yaml"), *folder.glob("history/*/job/manifest.json")]:
+        file.write_text(file.read_text().replace(str(folder), "../../.."))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from deconfound.methods.table import METHODS
 from deconfound.runtime import pipeline
 from deconfound.store.location import Location
 from tests.jobs import number_in, numbered, predictions, truthful, write_job
+from tests.runs import families, write_run
 from tests.scripted_server import ScriptedServer
 from tests.tiny_encoder import save_tiny_encoder
 
@@ -241,3 +242,9 @@ def test_rewritten_variants_are_made_in_the_pool_and_marked(shared_ray, server, 
         ("b", "original", None, False),
     ]
     assert [(count.made, count.skipped) for count in counts] == [(3, {"no label": 1})]
+
+
+def test_an_unfinished_run_is_no_baseline(tmp_path):
+    write_run(tmp_path / "half", families(2), {"cot": lambda example: "yes"}, missing=1)
+    with pytest.raises(deconfound.InputError, match=r"baseline: .*half is not finished"):
+        deconfound.run(write_job(tmp_path, "http://model.invalid", baseline="half"), tmp_path / "run")

@@ -26,7 +26,7 @@ def test_a_budget_is_never_passed_and_a_larger_one_finishes_the_run(run, server,
     assert first.status == "incomplete"
     assert "Raise budget.tokens" in " ".join(capsys.readouterr().err.split())
     assert 800 < spent(first) == billed(server) <= 1000
-    assert list(first.spent) == ["Writing demonstrations", "Answering"]
+    assert list(first.spent) == ["demonstrations", "answers"]
     assert 0 < len(predictions(tmp_path / "run")) < 40
 
     last = run(job, "budget.tokens=100000")

@@ -23,6 +23,11 @@ def test_ordinary_settings_are_stored_as_they_are():
     assert redact(settings) == settings
 
 
+def test_a_field_of_the_data_may_have_a_secrets_name():
+    settings = {"task": {"examples": [{"token": "cat"}]}, "data": {"test": {"columns": {"token": "word"}}}}
+    assert redact(settings) == settings
+
+
 @pytest.mark.parametrize(
     "uri",
     [

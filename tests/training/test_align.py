@@ -47,7 +47,7 @@ def test_ctrl_c_then_a_killed_worker_still_end_at_the_uninterrupted_result(
     run, out, tiny, pairs, tmp_path, capfd
 ):
     interrupted, heard = [], []
-    checkpoint = out / "training" / "checkpoint.pt"
+    checkpoint = out / "training" / "checkpoint-1.pt"
 
     def press_ctrl_c(epoch, loss):
         if checkpoint.exists():

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from deconfound.tasks.example import is_arm
+from deconfound.analysis.run import without_arms
 
 
 class Confusion(BaseModel):
@@ -23,8 +23,7 @@ class Confusion(BaseModel):
 
 
 def confusion(method: str, rows: pa.Table, labels: list[str]) -> Confusion | None:
-    scored = [name for name in rows["variant"].unique().tolist() if not is_arm(name)]
-    rows = rows.filter(pc.field("variant").isin(pa.array(scored, pa.string())) & pc.field("label").is_valid())
+    rows = without_arms(rows).filter(pc.field("label").is_valid())
     if not labels or not len(rows):
         return None
     positions = {label: i for i, label in enumerate(labels)}

@@ -10,6 +10,13 @@ import pyarrow.compute as pc
 from deconfound.store.manifest import Manifest
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.schemas import TRACE
+from deconfound.tasks.example import is_arm
+
+
+def without_arms(rows: pa.Table) -> pa.Table:
+    """ADCE's variants are asked only where the original was right, so they would bias any other figure."""
+    kept = [name for name in rows["variant"].unique().tolist() if not is_arm(name)]
+    return rows.filter(pc.field("variant").isin(pa.array(kept, pa.string())))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from deconfound.analysis.run import without_arms
 from deconfound.store.schemas import CHAIN_COUNTS
 
 
@@ -25,7 +26,7 @@ class SecondStage(BaseModel):
 
 
 def second_stage(method: str, rows: pa.Table) -> SecondStage | None:
-    found = rows["second_stage"].drop_null()
+    found = without_arms(rows)["second_stage"].drop_null()
     if not len(found):
         return None
     counts = {name: pc.sum(pc.struct_field(found, name)).as_py() for name in CHAIN_COUNTS}

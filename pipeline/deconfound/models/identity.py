@@ -75,7 +75,7 @@ def model_identity(
     arguments = {key: value for key, value in settings.engine_args.items() if key not in _CAPACITY_ARGUMENTS}
     if checkpoint:
         files = {"fingerprint": checkpoint.fingerprint}
-        return {"model.name (its files)": files, "model.dtype": dtype, "model.engine_args": arguments}
+        return {"model.name": files, "model.dtype": dtype, "model.engine_args": arguments}
     return {
         "model.name": settings.name,
         "model.base_url": (settings.base_url or "").rstrip("/"),

@@ -16,13 +16,20 @@ from deconfound.methods.table import METHODS
 from deconfound.report.publish import publish
 from deconfound.runtime.calibration import calibrate
 from deconfound.runtime.credentials import credentials
+from deconfound.runtime.determinants import of_methods
 from deconfound.runtime.plan import Plan
 from deconfound.runtime.runner import Runner, missing
 from deconfound.runtime.stage import Workload
 from deconfound.runtime.stages import Stages
 from deconfound.store.claim import claim
 from deconfound.store.location import Location
-from deconfound.store.manifest import ArmsRecord, DemonstrationCount, Manifest, PerturbationCount
+from deconfound.store.manifest import (
+    FORMAT_VERSION,
+    ArmsRecord,
+    DemonstrationCount,
+    Manifest,
+    PerturbationCount,
+)
 from deconfound.store.redaction import redact
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.schemas import CALIBRATED
@@ -63,7 +70,7 @@ def perturb_job(job: Job, out: Location) -> tuple[list[Example], list[Perturbati
     with _storage_errors(out), tempfile.TemporaryDirectory() as scratch:
         # In the cache an interrupted command continues; a model that may have changed starts afresh.
         lasting = all(model.revision or not model.is_endpoint for model in job.models.values())
-        work = cache / "perturb" if cache and lasting else Location.of(scratch)
+        work = cache / "perturb" / f"format-{FORMAT_VERSION}" if cache and lasting else Location.of(scratch)
         with _stages(plan, RunFolder(work), cache) as stages:
             stages.rephrase(wanted=lambda example: True)
             examples = plan.arms.merged_with(stages.examples())
@@ -75,20 +82,18 @@ def _begin(stages: Stages) -> Manifest:
     """Refuse a job that would not have computed the stored rows; else record it."""
     plan, folder, job = stages.plan, stages.folder, stages.plan.job
     previous, stored = folder.read_manifest(), folder.stored_methods()
-    stages.settle_precision()
+    stages.hosting.settle_precision()
     methods = [*job.methods, *(name + CALIBRATED for name in job.calibrated)]
-    determinants = {name: plan.determinants(name) for name in sorted({*methods, *stored})}
+    determinants = of_methods(plan, sorted({*methods, *stored}))
     stages.runner.spent = previous.spent if previous else {}
-    model, encoder = plan.records()
     if previous and stored:
         folder.require_unchanged({name: previous.determinants[name] for name in stored}, determinants)
     else:
-        previous = Manifest(model=model, methods=[])
+        previous = Manifest(model=plan.record, methods=[])
     manifest = previous.model_copy(
         update={
             "versions": _versions(),
-            "model": model,
-            "encoder": encoder,
+            **plan.records(),
             "methods": methods,
             "spent": stages.runner.spent,
             "labels": list(job.task.labels),
@@ -114,7 +119,7 @@ def _compute(stages: Stages, manifest: Manifest) -> None:
     manifest.examples, manifest.perturbations = len(examples), plan.counts
     folder.write_examples(examples)
     workload = Workload.of(examples, plan.job.methods)
-    _answer(stages, manifest, "Answering", folder.predictions, workload)
+    _answer(stages, manifest, "answers", folder.predictions, workload)
     calibrate(plan.job, folder, folder.predictions, workload)
     if plan.arms.strategies:
         workload = _arms_to_answer(stages)
@@ -122,7 +127,7 @@ def _compute(stages: Stages, manifest: Manifest) -> None:
         asked = Counter(method for arm in arms for method in workload.methods(arm))
         manifest.arms.rows = {name: asked[name.removesuffix(CALIBRATED)] for name in manifest.methods}
         folder.write_examples([*examples, *arms])
-        _answer(stages, manifest, "Answering ADCE's variants", folder.arm_predictions, workload)
+        _answer(stages, manifest, "arms", folder.arm_predictions, workload)
         calibrate(plan.job, folder, folder.arm_predictions, workload)
 
 
@@ -143,7 +148,7 @@ def _arms_to_answer(stages: Stages) -> Workload:
     return Workload(shards, methods)
 
 
-def _answer(stages: Stages, manifest: Manifest, title: str, shards: Shards, workload: Workload) -> None:
+def _answer(stages: Stages, manifest: Manifest, stage: str, shards: Shards, workload: Workload) -> None:
     """Prepare only what the methods with missing rows need."""
     plan, folder = stages.plan, stages.folder
     _record(stages, manifest)
@@ -164,7 +169,7 @@ def _answer(stages: Stages, manifest: Manifest, title: str, shards: Shards, work
         aligned = stages.aligned_encoder(demonstrations)
         manifest.alignment_losses = epoch_losses(aligned) if aligned else []
     _record(stages, manifest)
-    stages.answers(title, shards, workload, todo, methods, demonstrations, aligned)
+    stages.answers(stage, shards, workload, todo, methods, demonstrations, aligned)
 
 
 def _note_gaps(stages: Stages, demonstrations: list[Example]) -> None:

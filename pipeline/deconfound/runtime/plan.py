@@ -1,30 +1,25 @@
 """A job with its data read and its models identified: all that can be known before Ray starts."""
 
-import hashlib
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
+from deconfound.analysis.run import Run
 from deconfound.data.loading import Data, load_data
-from deconfound.hashing import digest
+from deconfound.errors import InputError
 from deconfound.job import Job
 from deconfound.methods.library import has_choice
 from deconfound.methods.table import METHODS
-from deconfound.models.identity import Checkpoint, find_checkpoint, model_identity
-from deconfound.perturb.arms.settings import REPHRASE
+from deconfound.models.identity import Checkpoint, find_checkpoint
 from deconfound.runtime.arms import Arms, rule_arms
 from deconfound.runtime.variants import Variants, rule_variants
 from deconfound.store.baseline import Baseline
-from deconfound.store.manifest import Determinants, Manifest, ModelRecord, PerturbationCount
-from deconfound.store.redaction import redact
-from deconfound.store.schemas import CALIBRATED
+from deconfound.store.manifest import Manifest, ModelRecord, PerturbationCount
 from deconfound.tasks.example import Example, is_arm
-from deconfound.tasks.prompts import templates
 
 _REPHRASER = "comprehension.model"
-_READ_BY_ALL = ("seed", "sampling.temperature", "sampling.top_p", "sampling.max_tokens", "model.context")
 
 
 @dataclass
@@ -65,7 +60,8 @@ class Plan:
         other = copy(self)
         other.job, other.previous = self.job.model_copy(update={"model": model}), None
         other.dtype = None if model.dtype == "auto" and not model.is_endpoint else model.dtype
-        other.model = None if model.is_endpoint else find_checkpoint(model.name, model.revision, _REPHRASER)
+        revision = model.revision or _revision(self.previous.rephraser if self.previous else None, model.name)
+        other.model = None if model.is_endpoint else find_checkpoint(model.name, revision, _REPHRASER)
         return other
 
     @property
@@ -106,92 +102,24 @@ class Plan:
         return any(METHODS[name].clusters or (METHODS[name].few_shot and searches) for name in methods)
 
     def validate(self) -> None:
-        """Raise now whatever the job's models and its `comprehension` section would raise later."""
-        _ = self.arms, self.rephraser, self.records()
+        """Raise now whatever the job's models, baseline and `comprehension` section would raise later."""
+        _ = self.arms, self.records()
+        if self.baseline and not Run.open(self.baseline.folder).is_complete:
+            raise InputError(f"baseline: {self.baseline.folder.root} is not finished. Finish that run first.")
 
-    def records(self) -> tuple[ModelRecord, ModelRecord | None]:
-        """The model and the encoder, for the manifest."""
-        revision = self.model.revision if self.model else self.job.model.revision
-        model = ModelRecord(
-            name=self.job.model.name, revision=revision, dtype=self.dtype if self.model else None
-        )
-        if not self.uses_encoder(self.job.methods):
-            return model, self.previous.encoder if self.previous else None
-        return model, ModelRecord(name=self.job.encoder.name, revision=self.encoder.revision)
-
-    @property
-    def model_identity(self) -> dict[str, Any]:
-        identity: dict[str, Any] = redact(model_identity(self.job.model, self.model, self.dtype))
-        return identity
+    def records(self) -> dict[str, ModelRecord | None]:
+        """The manifest's fields for each model."""
+        encoder = self.previous.encoder if self.previous else None
+        if self.uses_encoder(self.job.methods):
+            encoder = ModelRecord(name=self.job.encoder.name, revision=self.encoder.revision)
+        rephraser = self.rephraser.record if self.job.comprehension.model else None
+        return {"model": self.record, "encoder": encoder, "rephraser": rephraser}
 
     @property
-    def generation(self) -> Determinants:
-        """What decides any text that the LLM writes for this task."""
-        borrowed = {"baseline": _fingerprint(self.baseline.fingerprint)} if self.baseline else {}
-        return (
-            self.prompts | self.model_identity | borrowed | {key: self._setting(key) for key in _READ_BY_ALL}
-        )
-
-    @property
-    def prompts(self) -> Determinants:
-        task = self.job.task
-        return {
-            "task (or this version's prompts)": _fingerprint(
-                task.model_dump(exclude={"core"}), templates(task)
-            )
-        }
-
-    def determinants(self, name: str) -> Determinants:
-        name = name.removesuffix(CALIBRATED)
-        method = METHODS[name]
-        found = self.generation | self._test_data
-        if method.few_shot:
-            found |= self._train_data | {
-                k: self._setting(k) for k in ("demonstrations.shots", "demonstrations.at_least")
-            }
-        if self.uses_encoder([name]):
-            found |= self.encoder_identity
-        return found | {key: self._setting(key) for key in method.keys(self.job.sampling)}
-
-    @property
-    def encoder_identity(self) -> Determinants:
-        files = {"fingerprint": self.encoder.fingerprint}
-        return {"encoder.name (its files)": files, "encoder.max_tokens": self.job.encoder.max_tokens}
-
-    @cached_property
-    def _test_data(self) -> Determinants:
-        settings, rephrasing = self.job.comprehension, list[object]()
-        if REPHRASE in settings.strategies:
-            rephrasing = [settings.field, settings.attempts, settings.pairs]
-            if settings.model:  # without its precision, which the cluster's hardware may settle
-                rephrasing.append(redact(model_identity(settings.model, self.rephraser.model, None)))
-        return {
-            "data.test (its rows, or data.limit)": _fingerprint(content_digest(self.data.test)),
-            "perturb": _fingerprint(self.job.perturb, content_digest(self.variants.made())),
-            "comprehension": _fingerprint(
-                sorted(settings.strategies), content_digest(self.arms.made()), rephrasing
-            ),
-        }
-
-    @cached_property
-    def _train_data(self) -> Determinants:
-        return {"data.train (its rows, or data.train_limit)": _fingerprint(content_digest(self.candidates))}
-
-    def _setting(self, key: str) -> Any:
-        value = reduce(getattr, key.split("."), self.job)
-        return value.model_dump(exclude={"workers"}) if hasattr(value, "model_dump") else value
-
-
-def content_digest(examples: Iterable[Example]) -> str:
-    running = hashlib.blake2b(digest_size=16)
-    for e in examples:
-        row = (e.id, e.fields, e.label, e.aliases, e.variant, e.source_id, e.group, e.reasoning)
-        running.update(digest(row).encode())
-    return running.hexdigest()
-
-
-def _fingerprint(*parts: object) -> dict[str, str]:
-    return {"fingerprint": digest(*parts)}
+    def record(self) -> ModelRecord:
+        if self.model:
+            return ModelRecord(name=self.job.model.name, revision=self.model.revision, dtype=self.dtype)
+        return ModelRecord(name=self.job.model.name, revision=self.job.model.revision)
 
 
 def _revision(record: ModelRecord | None, name: str) -> str | None:

@@ -71,11 +71,14 @@ def _second_stage(task: Task, example: Example, clusters: Sequence[Intervention]
     judged = [(before, effect.answer) for before, effect in asked if before and effect.answer]
     overturned = [pair for pair in judged if canonical(task, pair[0]) != canonical(task, pair[1])]
     labelled = overturned if example.label is not None else []
+    gains = [
+        is_correct(task, after, example) - is_correct(task, before, example) for before, after in labelled
+    ]
     return {
         "asked": len(asked),
         "judged": len(judged),
         "overturned": len(overturned),
-        "helped": sum(is_correct(task, after, example) for _, after in labelled),
-        "harmed": sum(is_correct(task, before, example) for before, _ in labelled),
+        "helped": gains.count(1),
+        "harmed": gains.count(-1),
         "sets": sorted({digest(sorted(effect.demonstrations))[:12] for _, effect in asked}),
     }

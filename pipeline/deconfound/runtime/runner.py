@@ -75,14 +75,14 @@ class Runner(ExitStack):
         assignment = Assignment(stage, placement.concurrency, self._budget, tuple(map(_marker, self._shared)))
         allowance = (self._budget or math.inf) - sum(tokens.total for tokens in self.spent.values())
         ray.get(self._ledger.open.remote(Parcel(assignment, self.credentials), allowance))
-        before, recorded = self.spent.get(stage.title, Tokens()), time.monotonic()
+        before, recorded = self.spent.get(stage.name, Tokens()), time.monotonic()
         with self.progress.stage(stage.title, total, done) as update:
 
             def watch(status: Status) -> None:
                 nonlocal recorded
                 update(done + status.finished if status.ready else None)
                 if status.spent.total:
-                    self.spent[stage.title] = before + status.spent
+                    self.spent[stage.name] = before + status.spent
                     if time.monotonic() - recorded >= _SECONDS_BETWEEN_RECORDS:
                         recorded = time.monotonic()
                         self.record()

@@ -9,6 +9,16 @@ from deconfound.store.shards import Row, Shards, shard_size
 from deconfound.tasks.example import Example
 
 CRASHED = "crashed"
+_TITLES = {
+    "variants": "Writing variants",
+    "rephrasings": "Rephrasing",
+    "demonstrations": "Writing demonstrations",
+    "rationales": "Rationalising",
+    "paraphrases": "Writing paraphrases",
+    "index": "Indexing",
+    "answers": "Answering",
+    "arms": "Answering ADCE's variants",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +74,17 @@ def _only_the_error(example: Example, flag: str) -> Row:
 
 @dataclass(frozen=True)
 class Stage:
-    title: str
+    name: str
+    """A key of the summary's `spent`."""
     shards: Shards
     load: Callable[[Meter], Worker]
     """Called once in each actor, on its event loop."""
     failure: Callable[[Example, str], Row] = _only_the_error
     """The columns of a row that can never be computed, given its flag."""
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.name]
 
     def failed_row(self, example: Example, method: str, flag: str, error: str) -> Row:
         return self.failure(example, flag) | {"id": example.id, "method": method, "error": error}

@@ -4,44 +4,29 @@ Each but the last is named by a fingerprint of what decides it. All do only what
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.util import find_spec
 from itertools import chain
 
 import pyarrow as pa
 
-from deconfound.errors import InputError
 from deconfound.hashing import digest
 from deconfound.methods.demonstrations import to_rationalise
 from deconfound.methods.library import has_choice
 from deconfound.methods.table import METHODS
-from deconfound.models.cache_compaction import compact
-from deconfound.models.llm import ENGINES
-from deconfound.models.settings import FEWEST_PAIRS_TO_ALIGN, EncoderSettings
+from deconfound.models.settings import FEWEST_PAIRS_TO_ALIGN
 from deconfound.perturb.arms.settings import REPHRASE
-from deconfound.runtime.placement import (
-    Placement,
-    choose_engine,
-    default_gpus,
-    place,
-    place_model,
-    require_gpus,
-)
-from deconfound.runtime.plan import Plan, content_digest
-from deconfound.runtime.recipes import EncoderRecipe, LLMRecipe
+from deconfound.runtime import determinants
+from deconfound.runtime.determinants import content_digest
+from deconfound.runtime.hosting import Hosting
+from deconfound.runtime.placement import require_gpus
+from deconfound.runtime.plan import Plan
+from deconfound.runtime.recipes import EncoderRecipe
 from deconfound.runtime.rows import unanswered
 from deconfound.runtime.runner import Runner, Todo, missing
-from deconfound.runtime.stage import Stage, Worker, Workload
+from deconfound.runtime.stage import Stage, Workload
 from deconfound.runtime.variants import Variants, rewrites, sibling_finder
-from deconfound.runtime.workers import (
-    QUESTION,
-    Answerer,
-    Demonstrator,
-    Indexer,
-    Rewriter,
-)
+from deconfound.runtime.workers import QUESTION, Answerer, Demonstrator, Indexer, Rewriter
 from deconfound.store.location import Location
 from deconfound.store.run_folder import RunFolder
 from deconfound.store.shards import Shards
@@ -49,7 +34,6 @@ from deconfound.tasks.example import Example, originals
 from deconfound.training.align import Alignment, align
 from deconfound.training.stored import is_trained
 
-_TEXTS_PER_ENCODER = 64
 _FEWEST_FOR_AN_INDEX_POOL = 256
 """Each answering actor embeds fewer demonstrations itself, sooner than a pool could start."""
 
@@ -65,17 +49,14 @@ class Stages:
 
     def __post_init__(self) -> None:
         self._job = self.plan.job
-
-    def settle_precision(self) -> None:
-        if self.plan.dtype is None and self.plan.model:
-            self.plan.dtype = self.plan.model.dtype if self._placement().gpus else "float32"
+        self.hosting = Hosting(self.plan, self.runner, self.folder.root, self.cache)
 
     def examples(self) -> list[Example]:
         """The originals with every adversarial variant that the job asks for."""
         plan = self.plan
         if names := rewrites(self._job):
             workload = Workload.of(originals(plan.test), names, sibling_finder(plan.data))
-            self._rewrite("Writing variants", workload, names, plan.variants)
+            self._rewrite("variants", workload, names, plan.variants)
         return plan.variants.merged_with(plan.test)
 
     def rephrase(self, wanted: Callable[[Example], object]) -> None:
@@ -85,22 +66,22 @@ class Stages:
             shards = Workload.of(originals(self.plan.test), ()).shards
             workload = Workload(shards, lambda example: (REPHRASE,) if wanted(example) else ())
             recipe = (REPHRASE, settings.field, settings.pairs, settings.attempts)
-            replace(self, plan=self.plan.rephraser)._rewrite("Rephrasing", workload, recipe, self.plan.arms)
+            replace(self, plan=self.plan.rephraser)._rewrite("rephrasings", workload, recipe, self.plan.arms)
 
-    def _rewrite(self, title: str, workload: Workload, recipe: tuple[object, ...], into: Variants) -> None:
-        self.settle_precision()
+    def _rewrite(self, name: str, workload: Workload, recipe: tuple[object, ...], into: Variants) -> None:
+        self.hosting.settle_precision()
         shards = self._written("variants", chain.from_iterable(workload.shards), recipe, Rewriter.SCHEMA)
-        self._generate(Stage(title, shards, partial(Rewriter, self._job)), workload)
+        self._generate(Stage(name, shards, partial(Rewriter, self._job)), workload)
         for row in sorted(shards.rows(), key=lambda row: recipe.index(row["method"])):
             into.add(row["method"], Rewriter.outcome(row))
 
     def demonstrations(self) -> tuple[list[Example], set[str]]:
         """The demonstrations, and the ids of those that were rationalised."""
         job, candidates = self._job, self.plan.candidates
-        chains = self._write("reason", "Writing demonstrations", [e for e in candidates if not e.reasoning])
+        chains = self._write("reason", "demonstrations", [e for e in candidates if not e.reasoning])
         candidates = [replace(e, reasoning=e.reasoning or chains.get(e.id)) for e in candidates]
         scarce = to_rationalise(job.task, candidates, job.demonstrations.at_least, job.seed)
-        rationales = self._write("rationalise", "Rationalising", scarce)
+        rationales = self._write("rationalise", "rationales", scarce)
         candidates = [replace(e, reasoning=e.reasoning or rationales.get(e.id)) for e in candidates]
         return [example for example in candidates if example.reasoning], set(rationales)
 
@@ -109,7 +90,7 @@ class Stages:
         if not recipe:
             return None
         enough = len(demonstrations) >= FEWEST_PAIRS_TO_ALIGN
-        positives = self._write("paraphrase", "Writing paraphrases", demonstrations if enough else [])
+        positives = self._write("paraphrase", "paraphrases", demonstrations if enough else [])
         pairs = [(d.reasoning or "", positives[d.id]) for d in demonstrations if d.id in positives]
         if len(pairs) < FEWEST_PAIRS_TO_ALIGN:
             self.runner.note(
@@ -119,16 +100,16 @@ class Stages:
             )
             return None
         name = digest(
-            pairs, self.plan.encoder_identity, recipe.model_dump(exclude={"workers"}), self._job.seed
+            pairs, determinants.of_encoder(self.plan), recipe.model_dump(exclude={"workers"}), self._job.seed
         )
         out = (self.cache or self.folder.root) / "encoders" / name
         if not is_trained(out):
-            if on_gpu := bool(self._encoder_gpus()):
+            if on_gpu := bool(self.hosting.encoder_gpus):
                 require_gpus(self.runner.nodes, recipe.workers, Alignment.workers_key)
             with self.runner.progress.stage("Aligning the encoder", recipe.epochs, unit="epoch") as update:
                 align(
                     pairs,
-                    self._encoder_settings,
+                    self.hosting.encoder_settings,
                     seed=self._job.seed,
                     out=out,
                     use_gpu=on_gpu,
@@ -139,7 +120,7 @@ class Stages:
 
     def answers(
         self,
-        title: str,
+        name: str,
         shards: Shards,
         workload: Workload,
         todo: Todo,
@@ -149,18 +130,19 @@ class Stages:
     ) -> None:
         job = self._job
         searches = has_choice(job.task, job.demonstrations, demonstrations)
-        tunings = {METHODS[name].aligned for name in methods if METHODS[name].clusters}
+        tunings = {METHODS[m].aligned for m in methods if METHODS[m].clusters}
         if searches:
             tunings.add(False)
         encoders = {
-            tuned: EncoderRecipe(self._encoder_settings, aligned if tuned else None) for tuned in tunings
+            tuned: EncoderRecipe(self.hosting.encoder_settings, aligned if tuned else None)
+            for tuned in tunings
         }
         index = self._index(demonstrations, methods, encoders) if searches else {}
         load = partial(Answerer, job, demonstrations=demonstrations, encoders=encoders, index=index)
-        stage = Stage(title, shards, load, partial(unanswered, job.task))
+        stage = Stage(name, shards, load, partial(unanswered, job.task))
         sources = {e.id: (e,) for e in originals(self.plan.test)}
         workload = replace(workload, related=lambda e: () if e.id == e.source_id else sources[e.source_id])
-        self._run(
+        self.hosting.run_on_llm(
             stage,
             workload,
             todo,
@@ -178,37 +160,33 @@ class Stages:
         parts = {QUESTION: encoders[False]} | {encoder.chains: encoder for encoder in retrieving}
         if len(demonstrations) < _FEWEST_FOR_AN_INDEX_POOL:
             return parts
-        name = digest(content_digest(demonstrations), self.plan.encoder_identity, self._job.task.fields)
+        name = digest(
+            content_digest(demonstrations), determinants.of_encoder(self.plan), self._job.task.fields
+        )
         shards = self.folder.stage(f"index-{name[:16]}", Indexer.SCHEMA)
         workload = Workload.of(demonstrations, tuple(parts))
         if todo := missing(shards, workload):
-            stage = Stage("Indexing", shards, partial(Indexer, self._job.task, parts))
-            self.runner.run(
-                stage,
-                workload,
-                todo,
-                place(self.runner.nodes, (1, 1), self._encoder_gpus(), _TEXTS_PER_ENCODER),
-            )
+            stage = Stage("index", shards, partial(Indexer, self._job.task, parts))
+            self.hosting.run_on_encoder(stage, workload, todo)
         return shards
 
-    def _write(self, writer: str, title: str, examples: Sequence[Example]) -> dict[str, str]:
+    def _write(self, writer: str, name: str, examples: Sequence[Example]) -> dict[str, str]:
         """What the writer made of each example, where it made something."""
         if not examples:
             return {}
         shards = self._written(writer, examples, (), Demonstrator.SCHEMA)
         self._generate(
-            Stage(title, shards, partial(Demonstrator, self._job)), Workload.of(examples, (writer,))
+            Stage(name, shards, partial(Demonstrator, self._job)), Workload.of(examples, (writer,))
         )
         return {row["id"]: row["text"] for row in shards.rows() if row["text"]}
 
     def _written(self, kind: str, examples: Iterable[Example], recipe: object, schema: pa.Schema) -> Shards:
         """Where an LLM's writing about these examples goes. What a baseline wrote about them is put there."""
         plan = self.plan
-        key = digest(kind, plan.prompts, content_digest(examples), recipe)
+        key = digest(kind, determinants.of_prompts(plan), content_digest(examples), recipe)
         # Stored predictions rest on the stage that the manifest names, whatever precision is settled now.
-        shards = self.folder.stage(
-            self.written.setdefault(key, f"{kind}-{digest(key, plan.generation)[:16]}"), schema
-        )
+        name = self.written.setdefault(key, f"{kind}-{digest(key, determinants.of_generation(plan))[:16]}")
+        shards = self.folder.stage(name, schema)
         if plan.baseline and not plan.baseline.lend(key, to=shards):
             self.runner.note(
                 "The baseline has other data or another task, so this model wrote some demonstrations or "
@@ -218,48 +196,4 @@ class Stages:
 
     def _generate(self, stage: Stage, workload: Workload) -> None:
         if todo := missing(stage.shards, workload):
-            self._run(stage, workload, todo)
-
-    def _run(
-        self,
-        stage: Stage,
-        workload: Workload,
-        todo: Todo,
-        *,
-        encodes: bool = False,
-        many_samples: bool = False,
-    ) -> None:
-        """Run a stage whose worker still lacks its `llm`, which depends on the cluster."""
-        placement = self._placement(encodes=encodes, many_samples=many_samples)
-        llm = self._llm(placement)
-        load: Callable[..., Worker] = stage.load
-        self.runner.run(replace(stage, load=partial(load, llm=llm)), workload, todo, placement)
-        if llm.cache:
-            with suppress(OSError):  # only tidying, and it loses nothing
-                compact(llm.cache)
-
-    def _placement(self, *, encodes: bool = False, many_samples: bool = False) -> Placement:
-        model = self._job.model
-        if model.engine == "vllm" and not find_spec("vllm"):
-            raise InputError(
-                'model.engine: vLLM is not installed. Install the "vllm" extra, or use transformers.'
-            )
-        return place_model(
-            model, self.runner.nodes, computes=encodes or not model.is_endpoint, many_samples=many_samples
-        )
-
-    def _llm(self, placement: Placement) -> LLMRecipe:
-        model, checkpoint = self._job.model, self.plan.model
-        settled = {"revision": checkpoint.revision, "dtype": self.plan.dtype} if checkpoint else {}
-        settings = model.model_copy(update={"gpus": placement.gpus, **settled})
-        # An endpoint without a revision may be another model tomorrow, so its replies stay with this run.
-        home = self.cache if checkpoint or model.revision else self.cache and self.folder.root
-        cache = home / "generations" / digest(self.plan.model_identity) if home else None
-        return LLMRecipe(ENGINES[choose_engine(model, placement.gpus)], settings, cache, checkpoint)
-
-    def _encoder_gpus(self) -> int:
-        return 0 if self._job.model.gpus == 0 else default_gpus(self.runner.nodes)
-
-    @property
-    def _encoder_settings(self) -> EncoderSettings:
-        return self._job.encoder.model_copy(update={"revision": self.plan.encoder.revision})
+            self.hosting.run_on_llm(stage, workload, todo)

@@ -8,6 +8,13 @@ from pydantic import BaseModel
 FORMAT_VERSION = 1
 Determinants = dict[str, Any]
 """Everything that decides a method's results, by the job key that a user would know it by."""
+_COVERS = {
+    "task": "task (or this version's prompts)",
+    "data.test": "data.test (its rows, or data.limit)",
+    "data.train": "data.train (its rows, or data.train_limit)",
+    "model.name": "model.name (its files)",
+    "encoder.name": "encoder.name (its files)",
+}
 
 
 class ModelRecord(BaseModel):
@@ -54,6 +61,7 @@ class Manifest(BaseModel):
     versions: dict[str, str] = {}
     model: ModelRecord
     encoder: ModelRecord | None = None
+    rephraser: ModelRecord | None = None
     methods: list[str]
     """Those of the latest job. Rows of earlier ones stay in the folder."""
     labels: list[str] = []
@@ -83,5 +91,5 @@ def changed_settings(before: Determinants, now: Determinants) -> list[str]:
 
 def _describe(key: str, before: object, now: object) -> str:
     if any(isinstance(value, dict) and "fingerprint" in value for value in (before, now)):
-        return f"{key} changed"
+        return f"{_COVERS.get(key, key)} changed"
     return f"{key} was {json.dumps(before)} and is now {json.dumps(now)}"

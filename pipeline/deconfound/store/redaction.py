@@ -11,11 +11,16 @@ _USER_INFO = re.compile(r"^(\w+://)[^/@\s]*:[^@\s]*@|^(https?://)[^/@\s]*@")
 _SECRET_PARAMETER = re.compile(
     rf"([?&](?:[\w-]*?(?:{_SECRET_NAME}|signature|credential)|key|sig)=)[^&]*", re.IGNORECASE
 )
+_ABOUT_DATA = ("task", "columns", "labels")
+"""The keys below these are the data's own, and one may well be called "token"."""
 
 
 def redact(value: Any) -> Any:
     if isinstance(value, dict):
-        return {k: "..." if _SECRET_KEY.search(str(k)) else redact(v) for k, v in value.items()}
+        return {
+            k: v if k in _ABOUT_DATA else "..." if _SECRET_KEY.search(str(k)) else redact(v)
+            for k, v in value.items()
+        }
     if isinstance(value, list):
         return [redact(item) for item in value]
     if isinstance(value, str) and _URI.match(value):

@@ -51,7 +51,7 @@ def local_copy(out: Location) -> Path:
 
 def checkpoint_file(out: Location) -> Location:
     """Its folder goes once the model is finished."""
-    return out / "training" / "checkpoint.pt"
+    return out / "training" / f"checkpoint-{FORMAT_VERSION}.pt"
 
 
 def commit(folder: Path, losses: list[float], out: Location) -> None:
@@ -77,9 +77,9 @@ def _record(out: Location) -> dict[str, Any] | None:
         record: dict[str, Any] = json.loads((out / _RECORD).read())
     except (FileNotFoundError, ValueError):
         return None
-    if record.get("format") != FORMAT_VERSION:
+    if record["format"] > FORMAT_VERSION:
         raise DeconfoundError(
-            f"{out} holds a model in format {record.get('format')}, and this version reads format "
+            f"{out} holds a model in format {record['format']}, and this version reads up to "
             f"{FORMAT_VERSION}. Upgrade deconfound, or delete that folder to train again."
         )
     found = out.fs.get_file_info([(out / record["folder"] / name).path for name in record["files"]])

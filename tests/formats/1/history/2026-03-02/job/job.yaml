@@ -37,9 +37,10 @@ data:
 perturb:
 - distractor
 comprehension:
-  strategies: []
-  pairs: 2
-  core: null
+  strategies:
+  - mask
+  pairs: 1
+  core: number
   keep_unchanged: false
   field: null
   attempts: 10
@@ -61,22 +62,22 @@ model:
   prefix_cache_tokens: 4096
   prices: null
 encoder:
-  name: google-bert/bert-base-uncased
+  name: ../../../encoder
   revision: null
-  max_tokens: 512
+  max_tokens: 64
   align:
-    epochs: 50
+    epochs: 1
     batch_size: 128
     learning_rate: 0.0001
     temperature: 0.3
     workers: 1
 methods:
 - cot
-- causal-unclustered
+- causal
 demonstrations:
   shots: null
   at_least: 10
-  dictionary: 10
+  dictionary: 16
   temperature: 0.01
 sampling:
   temperature: 0.7
