@@ -9,7 +9,7 @@ import pytest
 
 import deconfound
 from deconfound.data.loading import load_data
-from studies import comments, models, synthetic, tuned
+from studies import comments, mnli, models, synthetic, tuned
 from studies.__main__ import main
 from tests.jobs import JOBS
 
@@ -86,3 +86,12 @@ def test_a_tuning_study_never_tests_on_its_tuning_rows(published, tmp_path, stud
     study(lab).publish(tmp_path / "study")
     assert (len(set(map(str, seen))), len(tested)) == (tunings, runs)
     assert not {prompt[-1]["content"] for rows in seen for prompt, _ in rows} & set().union(*tested)
+
+
+def test_the_mnli_sample_holds_each_perturbation_beside_its_original(published):
+    rows = mnli.sample(deconfound.load_job(mnli.JOB), each=3)
+    variants = [row for row in rows if row.id != row.source_id]
+    assert Counter(row.variant for row in variants) == {"add-sent": 3, "num-word": 3, "swap-ant": 3}
+    assert sorted(row.id for row in rows if row.id == row.source_id) == sorted(
+        {v.source_id for v in variants}
+    )
