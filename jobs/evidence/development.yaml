@@ -1,4 +1,4 @@
-# Rows to try settings on. They come from ARTS Laptop's development split, and none is ever reported.
+# Rows to try settings on. They come from ARTS Laptop's development split, apart from every test set.
 task: absa
 data:
   test: {benchmark: arts-laptop, split: dev}
