@@ -6,6 +6,7 @@ from typing import Literal
 
 from deconfound.analysis.accuracy import Drop
 from deconfound.analysis.summary import BASELINES, Summary
+from deconfound.report.table import counted
 from deconfound.tasks.example import ADVERSARIAL, OVERALL
 
 _MANY_UNREADABLE = 0.05
@@ -46,7 +47,7 @@ def _robustness(summary: Summary) -> Iterator[Finding]:
     lead = f"shares the highest score with {', '.join(tied)}" if tied else "has the highest score"
     rank = f"{lead}: it is" if len(overall) > 1 else "is"
     yield Finding(
-        f"{best.method} {rank} right on {best.value:.1%} of {best.n:,} examples "
+        f"{best.method} {rank} right on {best.value:.1%} of {counted(best.n, 'example')} "
         f"(95% interval {best.low:.1%} to {best.high:.1%})."
     )
     drops = [drop for drop in summary.drops if drop.method == best.method]
@@ -88,7 +89,7 @@ def _second_stage(summary: Summary) -> Iterator[Finding]:
         if s.method == "causal" and s.judged:
             effect = f": {s.helped:,} to the right answer and {s.harmed:,} from it"
             yield Finding(
-                f"Of {s.judged:,} chains with a verdict, causal's second stage overturned "
+                f"Of {counted(s.judged, 'chain')} with a verdict, causal's second stage overturned "
                 f"{s.overturned:,}{effect if s.helped or s.harmed else ''}."
             )
 
@@ -101,7 +102,7 @@ def _comprehension(summary: Summary) -> Iterator[Finding]:
         verdict = "follows meaning more than wording" if c.low > 0 else "is not shown to follow meaning"
         yield Finding(
             f"{c.method} {verdict} ({c.strategy}): ADCE {c.adce:z.2f} (95% interval {c.low:z.2f} to "
-            f"{c.high:z.2f}) and AICE {c.aice:.2f}, on {c.n:,} originals."
+            f"{c.high:z.2f}) and AICE {c.aice:.2f}, on {counted(c.n, 'original')}."
         )
 
 

@@ -61,6 +61,10 @@ def shown(cell: Cell) -> str:
     return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def maybe(
     value: float | None, low: float | None = None, high: float | None = None, unit: Unit = "percent"
 ) -> Cell:

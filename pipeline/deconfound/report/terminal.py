@@ -10,7 +10,7 @@ from deconfound.analysis.summary import Summary
 from deconfound.report import comprehension_tables, run_tables
 from deconfound.report.console import console, printable, say
 from deconfound.report.findings import Finding, findings
-from deconfound.report.table import Cell, Number, Table, shown
+from deconfound.report.table import Cell, Number, Table, counted, shown
 from deconfound.store.manifest import PerturbationCount
 
 _STYLES = {"good": "green", "bad": "red", "warning": "yellow"}
@@ -61,8 +61,8 @@ def print_perturbations(counts: Iterable[PerturbationCount]) -> None:
 
 def _variants_made(count: PerturbationCount) -> str:
     reasons = ", ".join(f"{reason}: {n:,}" for reason, n in count.skipped.items())
-    skipped = f", {sum(count.skipped.values()):,} originals skipped ({reasons})" if reasons else ""
-    return f"{count.name}: {count.made:,} variants made{skipped}."
+    skipped = f", {counted(sum(count.skipped.values()), 'original')} skipped ({reasons})" if reasons else ""
+    return f"{count.name}: {counted(count.made, 'variant')} made{skipped}."
 
 
 def print_table(table: Table) -> None:
